@@ -25,7 +25,7 @@ class Mirror:
         for tokens, slots, *_ in segments:
             self.cache[slots[-len(tokens) :]] = tokens
         rows = [
-            self.cache[slots[: len(slots) - back]] for _, slots, count, _ in segments for back in range(count)[::-1]
+            self.cache[slots[: len(slots) - back]] for _, slots, count, *_ in segments for back in range(count)[::-1]
         ]
         return Outputs(rows, np.zeros(len(rows)))
 

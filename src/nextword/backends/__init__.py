@@ -19,6 +19,7 @@ class Segment(NamedTuple):
     slots: NDArray[np.int64]  # the cache slot of every position in the sequence; the last ones are to be written
     outputs: int  # how many of the last positions to return something for
     wants: Wanted = "scores"
+    best: int = 0  # as in `Ask`
 
 
 class Outputs(NamedTuple):

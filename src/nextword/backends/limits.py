@@ -27,7 +27,7 @@ def check_pass(backend: Backend, segments: Sequence[Segment]) -> NDArray[np.int6
 
     An index out of range would corrupt memory in a CPU kernel, and end all use of a GPU in this process.
     """
-    for tokens, slots, outputs, _ in segments:
+    for tokens, slots, outputs, *_ in segments:
         if not (0 <= outputs <= len(tokens) <= len(slots) <= backend.context and tokens):
             raise ValueError("A segment must have new tokens, a slot for each, and fit the context.")
         if min(tokens) < 0 or max(tokens) >= backend.vocabulary:

@@ -83,12 +83,12 @@ class TableBackend:
         self._cache = np.zeros(slots, np.int64)
 
     def forward(self, segments: Sequence[Segment]) -> Outputs:
-        for tokens, slots, _, _ in segments:
+        for tokens, slots, *_ in segments:
             self._cache[slots[-len(tokens) :]] = tokens
         # A context that is too long to be listed is cut to one that is still too long.
         contexts = [
             self._cache[slots[: min(end, self._longest + 2)]].tolist()
-            for _, slots, outputs, _ in segments
+            for _, slots, outputs, *_ in segments
             for end in range(len(slots) - outputs + 1, len(slots) + 1)
         ]
         probabilities = np.zeros((len(contexts), self.vocabulary))

@@ -32,6 +32,7 @@ class Ask(NamedTuple):
     tokens: Tokens
     last: int = 1  # an answer is wanted after each of this many last tokens
     wants: Wanted = "scores"  # any other answer is a plain array
+    best: int = 0  # if not 0, only this many of the highest logits matter, and the others may come back as -inf
 
 
 class Scores(NamedTuple):

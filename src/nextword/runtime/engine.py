@@ -35,7 +35,7 @@ class Engine:
         """Serve the asks in order, so that a new, long prompt takes only the rows that running ones leave."""
         tree, plan = self._tree, []
         tree.next_pass()
-        for (_, tokens, last, wants), answer in pending:
+        for (_, tokens, last, wants, best), answer in pending:
             if rows == 0:
                 break
             node, ids = tree.find(tokens), tokens.ids
@@ -43,6 +43,6 @@ class Engine:
             start = min(cached, wanted)  # scores are not cached, so wanted positions run again
             slots = tree.grow(node, ids[cached : start + rows].tolist()).table.values[: start + rows]
             if (end := len(slots)) > start:
-                plan.append((Segment(ids[start:end].tolist(), slots, max(0, end - wanted), wants), answer))
+                plan.append((Segment(ids[start:end].tolist(), slots, max(0, end - wanted), wants, best), answer))
                 rows -= end - start
         return plan

@@ -62,7 +62,7 @@ class CpuBackend:
         scored_rows: list[int] = []
         hidden_rows: list[int] = []
         table_start = watched = 0
-        for new, slots, outputs, wants in segments:
+        for new, slots, outputs, wants, _ in segments:
             first, end = len(tokens), len(tokens) + len(new)
             tokens += new
             positions += range(len(slots) - len(new), len(slots))
@@ -109,7 +109,7 @@ class CpuBackend:
         self, segments: Sequence[Segment], hidden: NDArray[np.float32], products: NDArray[np.float32]
     ) -> Iterator[NDArray[np.float32]]:
         end = 0
-        for new, slots, outputs, wants in segments:
+        for new, slots, outputs, wants, _ in segments:
             end += len(new)
             if wants == "hidden":
                 yield hidden[:outputs, : self._spec.width].copy()

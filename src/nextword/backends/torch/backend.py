@@ -79,7 +79,7 @@ class TorchBackend:
             hidden = run(cells.to(self.device))
 
         scored, states = [hidden[:0]], []
-        for (_, slots, outputs, wants), end in zip(segments, grid.ends, strict=True):
+        for (_, slots, outputs, wants, _), end in zip(segments, grid.ends, strict=True):
             if wants == "attention":
                 asked = torch.stack([layer[end - outputs : end] for layer in queries])
                 states.append(self._cache.attention(asked, torch.tensor(slots, device=self.device)))

@@ -42,7 +42,7 @@ def lay_out(segments: Sequence[Segment], slots: int) -> Grid:
     tokens, positions, written, tables = (*(cells[:, i * rows : (i + 1) * rows] for i in range(3)), cells[:, -length:])
     written[:], tables[:] = slots + BIN, slots + BLANK
     block, ends = 0, []
-    for new, table, _, _ in segments:
+    for new, table, *_ in segments:
         cached = len(table) - len(new)
         ends.append(block * rows + len(new))
         for start in range(cached, len(table), rows):
