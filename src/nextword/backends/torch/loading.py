@@ -1,17 +1,12 @@
 """From a checkpoint's weights to a running backend, in fp16 if that keeps the precision's promise."""
 
-import math
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-from nextword.backends import PROMISES, Precision, Segment
-from nextword.backends.limits import NotFiniteError
+from nextword.backends import PROMISES, Precision
 from nextword.backends.torch.backend import TorchBackend, enough_memory
+from nextword.backends.trial import sample_trial
 from nextword.checkpoint import Weights
-from nextword.decoding.filters import draw
 from nextword.nn.transformer import Transformer
 from nextword.nn.weights import grown_model
 
@@ -24,8 +19,8 @@ def load_backend(weights: Weights, precision: Precision, device: torch.device) -
         model = placed(weights, device)
         if PROMISES[precision] == 0:
             return TorchBackend(model)
-        texts, expected = _sample(TorchBackend(model))
-        if _divergence(TorchBackend(halved(model)), texts, expected) > MARGIN * PROMISES[precision]:
+        trial = sample_trial(TorchBackend(model), SEQUENCES, LENGTH)
+        if trial.divergence(TorchBackend(halved(model))) > MARGIN * PROMISES[precision]:
             del model
             model = placed(weights, device)
         return TorchBackend(model)
@@ -41,28 +36,3 @@ def halved(model: Transformer) -> Transformer:
         if isinstance(module, nn.Linear):
             module.half()
     return model
-
-
-def _sample(backend: TorchBackend) -> tuple[list[Segment], NDArray[np.float64]]:
-    """Seeded texts, and the [texts x positions, vocabulary] log-probabilities after each of their tokens."""
-    length, random = min(LENGTH, backend.context), np.random.default_rng(0)
-    tables = np.arange(min(SEQUENCES, backend.slots // length) * length).reshape(-1, length)
-    texts = [[int(random.integers(backend.vocabulary))] for _ in tables]
-    for end in range(1, length):
-        found = backend.forward([Segment(text[-1:], table[:end], 1) for text, table in zip(texts, tables, strict=True)])
-        for text, chances in zip(texts, np.exp(found.logprobs()), strict=True):
-            text.append(draw(chances, random.random()) or 0)
-    segments = [Segment(text, table, length) for text, table in zip(texts, tables, strict=True)]
-    return segments, _logprobs(backend, segments)
-
-
-def _divergence(backend: TorchBackend, texts: list[Segment], expected: NDArray[np.float64]) -> float:
-    try:
-        return float(np.vdot(np.exp(expected), expected - _logprobs(backend, texts))) / len(expected)
-    except NotFiniteError:
-        return math.inf
-
-
-def _logprobs(backend: TorchBackend, texts: list[Segment]) -> NDArray[np.float64]:
-    logits, normalizers, _ = backend.forward(texts)
-    return logits - normalizers[:, None]
