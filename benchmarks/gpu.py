@@ -11,7 +11,9 @@ import tempfile
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -30,7 +32,11 @@ from tests.tiny import save_tiny_model
 PARTS = "tests", "fidelity", "decoding", "peer", "training"
 TESTS = "tests/backends/torch", "tests/backends/test_conformance.py", "tests/train"
 VOCABULARY, PROMPT, NEW, TOP_P, BATCHES = 50_257, 32, 128, 0.9, (1, 16)
-WARM_UPS, REPEATS = 2, 5
+WARM_UPS, REPEATS, TARGET = 2, 5, 2
+STRATEGIES = {  # ours, and the same in transformers
+    "top-p": (nextword.Sample(top_p=TOP_P), {"do_sample": True, "top_p": TOP_P, "top_k": 0}),
+    "greedy": (nextword.Greedy(), {"do_sample": False}),
+}
 random = np.random.default_rng(0)
 
 
@@ -65,9 +71,11 @@ def table(*headings):
 
 
 def rates(tokens, work):
+    """The median tokens a second, and the cells that report it."""
     first, seconds = timed(work)
     spread = f"{tokens / max(seconds):,.0f} to {tokens / min(seconds):,.0f}"
-    return f"{tokens / median(seconds):,.0f} ({spread})", f"{sum(first):.1f}"
+    speed = tokens / median(seconds)
+    return speed, (f"{speed:,.0f} ({spread})", f"{sum(first):.1f}")
 
 
 def fidelity(oracle, folder, device):
@@ -91,56 +99,65 @@ def generate(model, batch, strategy):
     assert [len(result.tokens) for result in results] == [NEW] * batch
 
 
-def step_parts(model, batch, strategy, device):
-    """Milliseconds of one step: in the backend, copying its logits back (a part of that), and outside it."""
+def step_parts(model, batch, strategy):
+    """Milliseconds of one step: in the backend, copying its results back (a part of that), and outside it."""
     backend, seconds = model._parts.engine.backend, []
-    forward = backend.forward
+    with patch.object(backend, "_fetch", wraps=backend._fetch) as fetch:
+        generate(model, batch, strategy)
+    copying = median(timed(partial(backend._fetch, *fetch.call_args.args))[1])
 
-    def watched(segments):
+    def watched(segments, forward=backend.forward):
         began = time.perf_counter()
         outputs = forward(segments)
         seconds.append(time.perf_counter() - began)
         return outputs
 
-    backend.forward, began = watched, time.perf_counter()
-    generate(model, batch, strategy)
-    outside = (time.perf_counter() - began - sum(seconds)) / len(seconds)
-    del backend.forward
-    logits = torch.randn(batch, VOCABULARY, device=device)
-    copying = median(timed(lambda: backend._fetch([logits]))[1])
+    with patch.object(backend, "forward", watched):
+        began = time.perf_counter()
+        generate(model, batch, strategy)
+        outside = (time.perf_counter() - began - sum(seconds)) / len(seconds)
     return [f"{1000 * part:.2f}" for part in (median(seconds), copying, outside)]
 
 
 def decoding(folder, device):
+    """Return the speed of each strategy and batch at the default precision."""
     table("nextword", "Batch", "Tokens a second", "Warm-up seconds", "Backend ms", "Copy ms", "Host ms")
-    sampled = nextword.Sample(top_p=TOP_P)
-    for precision, label, strategy in (
-        ("high", "top-p", sampled),
-        ("high", "greedy", nextword.Greedy()),
-        ("full", "top-p", sampled),
-    ):
+    speeds = {}
+    for precision in "high", "full":
         model = nextword.load(folder, precision=precision, device=device)
-        for batch in BATCHES:
-            figures = rates(batch * NEW, partial(generate, model, batch, strategy))
-            row(f"{precision}, {label}", batch, *figures, *step_parts(model, batch, strategy, device))
+        for (label, (strategy, _)), batch in product(STRATEGIES.items(), BATCHES):
+            speed, figures = rates(batch * NEW, partial(generate, model, batch, strategy))
+            speeds.setdefault((label, batch), speed)
+            row(f"{precision}, {label}", batch, *figures, *step_parts(model, batch, strategy))
+    return speeds
 
 
 def peer(folder, device):
-    """With a static cache on CUDA, `generate` compiles its step by itself and replays it as a CUDA graph."""
-    table("transformers, fp16, top-p", "Batch", "Tokens a second", "Warm-up seconds")
-    settings = {"do_sample": True, "top_p": TOP_P, "top_k": 0, "min_new_tokens": NEW, "max_new_tokens": NEW}
+    """Return its best speeds. With a static cache on CUDA, `generate` compiles its step into a CUDA graph by itself."""
+    table("transformers, fp16", "Batch", "Tokens a second", "Warm-up seconds")
 
-    def run(model, batch, cache):
+    def run(model, batch, settings):
         ids = torch.from_numpy(prompts(batch)).to(device)
-        found = model.generate(ids, attention_mask=torch.ones_like(ids), cache_implementation=cache, **settings)
+        found = model.generate(
+            ids, attention_mask=torch.ones_like(ids), min_new_tokens=NEW, max_new_tokens=NEW, **settings
+        )
         assert found.cpu().shape == (batch, PROMPT + NEW)
 
-    for cache in "dynamic", "static":
-        for batch in BATCHES:
-            torch.compiler.reset()  # or the second batch size would be compiled as a dynamic shape
-            model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float16).to(device)
-            figures = rates(batch * NEW, partial(run, model, batch, cache))
-            row(f"{cache} cache" + ", compiled" * hasattr(model, "_compiled_call"), batch, *figures)
+    speeds = {}
+    for cache, batch in product(("dynamic", "static"), BATCHES):
+        torch.compiler.reset()  # or the second batch size would be compiled as a dynamic shape
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float16).to(device)
+        for label, (_, settings) in STRATEGIES.items():
+            speed, figures = rates(batch * NEW, partial(run, model, batch, settings | {"cache_implementation": cache}))
+            speeds[label, batch] = max(speed, speeds.get((label, batch), 0))
+            row(f"{label}, {cache} cache" + ", compiled" * hasattr(model, "_compiled_call"), batch, *figures)
+    return speeds
+
+
+def ratios(ours, theirs):
+    table("Strategy", "Batch", f"nextword at `high` over transformers at its best (target: {TARGET})")
+    for case, speed in ours.items():
+        row(*case, f"{speed / theirs[case]:.2f}")
 
 
 def training(device):
@@ -154,13 +171,13 @@ def training(device):
             room = fitting_tokens(spec, recipe.context, found) // recipe.context
             learner = Learner(random_model(spec, 0.0, 0), objective, recipe, found, room)
             label = f"{found.summary}, {room} sequences a pass" + ", compiled" * learner.compiles
-            row(label, *rates(recipe.batch_size * recipe.context, partial(training_step, learner)))
+            row(label, *rates(recipe.batch_size * recipe.context, partial(training_step, learner))[1])
 
 
 def training_step(learner):
     assert np.isfinite(learner.backward(0, learner.objective.batch(0)) + learner.clip())
     learner.optimizers.step(0, 0.0)
-    torch.accelerator.synchronize()
+    torch.get_device_module(learner.hardware.device).synchronize()
 
 
 def main():
@@ -186,9 +203,9 @@ def main():
             "peer": partial(peer, folder),
             "training": training,
         }
-        for part, benchmark in benchmarks.items():
-            if part in options.only:
-                benchmark(device)
+        found = {part: benchmark(device) for part, benchmark in benchmarks.items() if part in options.only}
+    if {"decoding", "peer"} <= found.keys():
+        ratios(found["decoding"], found["peer"])
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from nextword.backends import Outputs, Segment
 from nextword.backends.limits import NotFiniteError, check_pass
 from nextword.backends.torch.cache import Cache
+from nextword.backends.torch.candidates import Candidates
 from nextword.backends.torch.graphs import Graphs
 from nextword.backends.torch.grid import Grid, lay_out
 from nextword.nn.devices import if_out_of_memory
@@ -39,6 +41,12 @@ def _true_fp32() -> Iterator[None]:
         matmul.fp32_precision = before
 
 
+def _normalizer_parts(logits: Tensor) -> list[Tensor]:
+    """The host adds them up in float64, which MPS lacks."""
+    peaks = logits.amax(-1)
+    return [peaks, (logits - peaks[:, None]).exp_().sum(-1)]
+
+
 class TorchBackend:
     """The blocks' matrices set the number format of their products and of the cache. All else is in fp32."""
 
@@ -54,21 +62,23 @@ class TorchBackend:
     @torch.inference_mode()
     def forward(self, segments: Sequence[Segment]) -> Outputs:
         check_pass(self, segments)
+        candidates = Candidates(segments, self.vocabulary)
         with (
             torch.cuda.device(self.device if self._is_cuda else -1),
             torch.autocast(self.device.type, enabled=False),
             _true_fp32(),
             enough_memory(self.device),
         ):
-            logits, peaks, sums, *states = self._fetch(self._results(segments, lay_out(segments, self.slots)))
+            logits, insides = self._results(segments, lay_out(segments, self.slots))
+            chosen, (peaks, sums), states = self._fetch(candidates.chosen(logits), _normalizer_parts(logits), insides)
         normalizers = peaks.astype(np.float64) + np.log(sums)
         if not math.isfinite(normalizers.sum() + sum(state.sum() for state in states)):
             overflow = "this text overflows fp16. Use the precision full"
             raise NotFiniteError() if self.dtype == torch.float32 else NotFiniteError(overflow)
-        return Outputs(logits, normalizers, states)
+        return Outputs(candidates.rows(chosen), normalizers, states)
 
-    def _results(self, segments: Sequence[Segment], grid: Grid) -> list[Tensor]:
-        """Logits, the two parts of their normalizers, and the states. The host queues this while the graph runs."""
+    def _results(self, segments: Sequence[Segment], grid: Grid) -> tuple[Tensor, list[Tensor]]:
+        """The logits and the states. The host queues this while the graph runs."""
         cells, run = torch.from_numpy(grid.cells), partial(self._hidden, grid.block_rows)
         queries: list[Tensor] = []
         if any(segment.wants == "attention" for segment in segments):
@@ -85,9 +95,7 @@ class TorchBackend:
                 states.append(self._cache.attention(asked, torch.tensor(slots, device=self.device)))
             else:
                 (scored if wants == "scores" else states).append(hidden[end - outputs : end])
-        logits = self._model.logits(torch.cat(scored))
-        peaks = logits.amax(-1)
-        return [logits, peaks, (logits - peaks[:, None]).exp_().sum(-1), *states]
+        return self._model.logits(torch.cat(scored)), states
 
     def _hidden(self, rows: int, cells: Tensor, queries: list[Tensor] | None = None) -> Tensor:  # [B T, width]
         tokens, positions, written, tables = cells.tensor_split([rows, 2 * rows, 3 * rows], dim=1)
@@ -95,9 +103,9 @@ class TorchBackend:
             attend = self._cache.attending(positions, written, tables, queries)
             return self._model.hidden(tokens, positions, attend).flatten(0, 1)
 
-    def _fetch(self, tensors: list[Tensor]) -> list[NDArray[np.float32]]:
+    def _fetch(self, *groups: list[Tensor]) -> list[list[NDArray[Any]]]:
         """From CUDA the copies land in pinned memory, which torch uses again once the arrays are dropped."""
         if self._is_cuda:
             torch.cuda.current_stream().synchronize()  # even with nothing to copy: the next pass may use another stream
-        places = (torch.empty_like(tensor, device="cpu", pin_memory=self._is_cuda) for tensor in tensors)
-        return [place.copy_(tensor).numpy() for place, tensor in zip(places, tensors, strict=True)]
+        place = partial(torch.empty_like, device="cpu", pin_memory=self._is_cuda)
+        return [[place(tensor).copy_(tensor).numpy() for tensor in group] for group in groups]
