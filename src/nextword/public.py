@@ -1,18 +1,36 @@
-"""What `import nextword` shows."""
+"""What `import nextword` shows. `as` tells a type checker that a name is passed on."""
 
-# ruff: noqa: F401
-from nextword.api.chat import Chat, chat_prompt
-from nextword.api.comparison import Comparison, compare
-from nextword.api.evaluation import Evaluation, evaluate
-from nextword.api.generation import Generation, Stream
-from nextword.api.inspection import Info, Tokenized, export, info, tokenize
-from nextword.api.model import Model, load
-from nextword.api.prediction_files import predict_file
-from nextword.api.predictions import Prediction
-from nextword.api.scoring import Score
-from nextword.api.tokenizers import train_tokenizer
-from nextword.api.training import Finetuned, Pretrained, finetune, pretrain
-from nextword.decoding import Beam, Contrastive, Event, Exhaustive, Greedy, Sample, Speculative, Strategy
-from nextword.errors import NextwordError
-from nextword.server import serve
-from nextword.server.limits import Limits
+from nextword.api.chat import Chat as Chat
+from nextword.api.chat import chat_prompt as chat_prompt
+from nextword.api.comparison import Comparison as Comparison
+from nextword.api.comparison import compare as compare
+from nextword.api.evaluation import Evaluation as Evaluation
+from nextword.api.evaluation import evaluate as evaluate
+from nextword.api.generation import Generation as Generation
+from nextword.api.generation import Stream as Stream
+from nextword.api.inspection import Info as Info
+from nextword.api.inspection import Tokenized as Tokenized
+from nextword.api.inspection import export as export
+from nextword.api.inspection import info as info
+from nextword.api.inspection import tokenize as tokenize
+from nextword.api.model import Model as Model
+from nextword.api.model import load as load
+from nextword.api.prediction_files import predict_file as predict_file
+from nextword.api.predictions import Prediction as Prediction
+from nextword.api.scoring import Score as Score
+from nextword.api.tokenizers import train_tokenizer as train_tokenizer
+from nextword.api.training import Finetuned as Finetuned
+from nextword.api.training import Pretrained as Pretrained
+from nextword.api.training import finetune as finetune
+from nextword.api.training import pretrain as pretrain
+from nextword.decoding import Beam as Beam
+from nextword.decoding import Contrastive as Contrastive
+from nextword.decoding import Event as Event
+from nextword.decoding import Exhaustive as Exhaustive
+from nextword.decoding import Greedy as Greedy
+from nextword.decoding import Sample as Sample
+from nextword.decoding import Speculative as Speculative
+from nextword.decoding import Strategy as Strategy
+from nextword.errors import NextwordError as NextwordError
+from nextword.server import serve as serve
+from nextword.server.limits import Limits as Limits
