@@ -30,6 +30,15 @@ def test_what_a_writer_makes_beside_its_file_is_removed(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "whole")]
 
 
+def test_two_writers_of_one_path_each_put_a_whole_file_there(tmp_path):
+    path = tmp_path / "a"
+    with replacing(path) as slow:
+        slow.write_text("slow")
+        write_json(path, "quick")
+        assert path.read_text() == '"quick"\n'
+    assert path.read_text() == "slow"
+
+
 @pytest.mark.parametrize("room", [0, 100, 7999])
 def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, room):
     (tmp_path / "a").write_text("old")

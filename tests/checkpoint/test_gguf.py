@@ -156,7 +156,7 @@ def test_a_disk_that_is_only_just_too_small_leaves_no_cut_off_file(tmp_path, lac
     save_tiny_model(tmp_path, "gpt2", n_embd=48)  # no padding follows the last tensor
     export_gguf(open_checkpoint(tmp_path), tmp_path / "whole.gguf")
     before = set(tmp_path.iterdir())
-    with room_for((tmp_path / "whole.gguf").stat().st_size - lacking), pytest.raises(NextwordError, match="with room"):
+    with room_for((tmp_path / "whole.gguf").stat().st_size - lacking), pytest.raises(NextwordError, match="Make room"):
         export_gguf(open_checkpoint(tmp_path), tmp_path / "out.gguf")
     assert set(tmp_path.iterdir()) == before
 

@@ -35,6 +35,17 @@ def test_size_and_start_token(load, name, size, start):
     assert (load(name).size, load(name).start_token) == (size, start)
 
 
+@pytest.mark.parametrize("name", ["gpt1", "gpt2"])
+def test_size_is_past_the_highest_id_of_a_vocabulary_with_gaps(tmp_path, name):
+    save_tiny_model(tmp_path, name)
+    described = json.loads((tmp_path / "tokenizer.json").read_text(encoding="utf-8"))
+    described["model"]["vocab"]["z</w>" if name == "gpt1" else "z"] = 1000
+    (tmp_path / "tokenizer.json").write_text(json.dumps(described))
+    tokenizer = load_tokenizer(tmp_path, name)
+    assert (tokenizer.size, tokenizer.encode("z")) == (1001, [1000])
+    assert tokenizer.decode([999, 1000, 1001]) == "z"
+
+
 def test_the_start_token_is_none_until_a_file_names_it(copy):
     folder = copy("sentencepiece", "tokenizer.json")
     assert load_tokenizer(folder, "llama").start_token is None

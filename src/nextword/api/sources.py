@@ -13,6 +13,7 @@ from nextword.api.devices import load_backend
 from nextword.backends import PROMISES, Precision
 from nextword.backends.table import Table, TableBackend, read_table
 from nextword.checkpoint import Checkpoint, open_checkpoint
+from nextword.checkpoint.files import as_path as as_path
 from nextword.checkpoint.weights import TaskHead
 from nextword.errors import NextwordError, check_number
 from nextword.runtime import Engine
@@ -46,12 +47,6 @@ def open_source(name: Name, revision: str | None) -> Checkpoint | Table:
         return read_table(Path(path))
     except NotTextError:  # its advice is --encoding, which is for a command's texts and not for its model
         raise NextwordError(f"{name} holds binary data, not a table model. Save the table as UTF-8 text.") from None
-
-
-def as_path(name: object) -> Path:
-    if not isinstance(name, str | os.PathLike) or name == "":
-        raise NextwordError(f"Expected the path of a file or a folder, not {name!r}.")
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises for an unknown ~user)
 
 
 def tokenizer_of(source: Checkpoint | Table) -> Tokenizer:
@@ -137,7 +132,8 @@ def load_parts(name: str, source: Checkpoint | Table, precision: Precision, thre
 
 
 def _tuning_and_head(checkpoint: Checkpoint, tokenizer: Tokenizer) -> tuple[Tuning | None, TaskHead | None]:
-    if checkpoint.spec.vocabulary >= tokenizer.size + TASK_TOKENS:  # other models need not ask the hub for it
+    last_ids = range(checkpoint.spec.vocabulary)[-TASK_TOKENS:]
+    if not any(tokenizer.pieces(last_ids)):  # task tokens have no text; other models need not ask the hub
         checkpoint.source.optional(TUNING_FILE)
     if (tuning := read_tuning(checkpoint.source.folder)) is None:
         return None, None

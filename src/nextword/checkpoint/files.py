@@ -1,9 +1,9 @@
-"""Read a model's JSON files, and write any file whole or not at all."""
+"""Take a user's path, read a model's JSON files, and write any file whole or not at all."""
 
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,12 @@ from nextword.errors import NextwordError
 MAX_JSON_BYTES = 64 * 2**20
 
 _REPAIR = "Repair it, or fetch it again."
+
+
+def as_path(name: object) -> Path:
+    if not isinstance(name, str | os.PathLike) or name == "":
+        raise NextwordError(f"Expected the path of a file or a folder, not {name!r}.")
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises for an unknown ~user)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -39,13 +45,13 @@ def write_json(path: Path, content: object) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, publish: Callable[[Path, Path], object] = Path.replace) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole and on the disk."""
-    scratch = path.with_name(f".{path.name}.partial")  # a folder, since safetensors makes a file of its own beside ours
+    # A folder, since safetensors makes a file of its own beside ours; and a new one, which no other writer shares.
+    scratch = path.with_name(f".{os.urandom(8).hex()}.partial")
     partial = scratch / path.name
     try:
-        scratch.mkdir(exist_ok=True)
-        partial.unlink(missing_ok=True)
+        scratch.mkdir()
         partial.touch()
         usual = partial.stat().st_mode
         yield partial
@@ -53,9 +59,10 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.chmod(usual)  # safetensors' own file is for its owner alone
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        publish(partial, path)
     except (OSError, SafetensorError) as error:
-        raise NextwordError(f"Cannot write {path} ({error}). Make room, or choose another folder.") from error
+        cause = getattr(error, "strerror", None) or error  # without the scratch folder's name
+        raise NextwordError(f"Cannot write {path} ({cause}). Make room, or choose another folder.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -1,7 +1,6 @@
 """Export to GGUF, the format that llama.cpp reads. It needs the `gguf` extra."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
+from nextword.checkpoint.files import replacing
 from nextword.checkpoint.gguf_vocabulary import Vocabulary, read_vocabulary
 from nextword.checkpoint.model import Checkpoint
 from nextword.checkpoint.weights import Weights
@@ -47,23 +47,15 @@ def export_gguf(checkpoint: Checkpoint, path: str | os.PathLike[str], dtype: str
         )
     _refuse_existing(path)
     vocabulary = read_vocabulary(checkpoint)
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nextword-") as scratch:
-            draft = Path(scratch, "model.gguf")
-            with closing(gguf.GGUFWriter(draft, spec.family)) as writer:
-                writer.add_name(Path(checkpoint.name).name or spec.family)
-                writer.add_file_type(gguf.LlamaFileType[DTYPES[dtype]])
-                writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
-                _add_sizes(writer, spec)
-                _add_vocabulary(writer, vocabulary)
-                for name, values in _tensors(checkpoint.weights()):
-                    _add_tensor(writer, name, values, dtype)
-                _write(writer)
-            _publish(draft, path)
-    except OSError as error:
-        raise NextwordError(
-            f"Cannot write {path}: {error.strerror or error}. Choose a writable folder with room."
-        ) from error
+    with replacing(path, _publish) as draft, closing(gguf.GGUFWriter(draft, spec.family)) as writer:
+        writer.add_name(Path(checkpoint.name).name or spec.family)
+        writer.add_file_type(gguf.LlamaFileType[DTYPES[dtype]])
+        writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+        _add_sizes(writer, spec)
+        _add_vocabulary(writer, vocabulary)
+        for name, values in _tensors(checkpoint.weights()):
+            _add_tensor(writer, name, values, dtype)
+        _write(writer)
 
 
 def _write(writer: gguf.GGUFWriter) -> None:
@@ -72,7 +64,6 @@ def _write(writer: gguf.GGUFWriter) -> None:
     writer.write_tensors_to_file()
     writer.flush()
     for file in writer.fout or ():
-        os.fsync(file.fileno())
         if os.fstat(file.fileno()).st_size < file.tell():  # NumPy's `tofile` is silent if its last bytes find no room
             raise OSError("its end was cut off")
 

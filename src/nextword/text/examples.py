@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.text import labels as answers
 from nextword.text.cells import Column, Sheet, clean
@@ -57,11 +57,9 @@ def read_examples(
     """
     if task not in TASKS:
         raise NextwordError(f"task must be one of {', '.join(TASKS)}, not {task!r}.")
-    if not isinstance(path, str | os.PathLike):
-        raise NextwordError(f"A file is named by a string or a path, not by {path!r}.")
     named = named_columns(task, text, label, choices)
     expected = [*named.names, *(remembered.names if remembered else ())]
-    sheet = read_sheet(Path(os.path.expanduser(path)), encoding, header, expected)  # noqa: PTH111
+    sheet = read_sheet(as_path(path), encoding, header, expected)
     found = find_columns(sheet, task, named, remembered, labelled)
 
     if found.label:

@@ -43,13 +43,11 @@ def load_tokenizer(folder: Path, family: Family) -> Tokenizer:
             backend = assemble(folder, family, settings)
         backend.no_truncation()
         backend.no_padding()
-        last_added = max(backend.get_added_tokens_decoder(), default=-1)
-        size = max(backend.get_vocab_size(with_added_tokens=False), last_added + 1)
         # The vocabulary decides, since a model of any family can be trained with another's tokenizer.
         marks_word_ends = getattr(backend.model, "end_of_word_suffix", None) == END_OF_WORD
         if marks_word_ends and (family == "gpt1" or backend.token_to_id(NEWLINE) is not None):
-            return Gpt1Tokenizer(backend, size)
-        return SubwordTokenizer(backend, size, backend.token_to_id(_start_spelling(family, settings)))
+            return Gpt1Tokenizer(backend)
+        return SubwordTokenizer(backend, backend.token_to_id(_start_spelling(family, settings)))
 
 
 def assemble(folder: Path, family: Family, settings: dict[str, Any]) -> tokenizers.Tokenizer:

@@ -9,14 +9,13 @@ import tokenizers
 
 from nextword.checkpoint.tokenizer_files import tokenizer_faults
 from nextword.text.spelling import ByteDecoder, read_spelling
-from nextword.text.tokenizer import Tokenizer, check_text
+from nextword.text.tokenizer import StoredTokenizer, check_text
 
 _LONG = 10_000  # characters: a few milliseconds
 
 
-class SubwordTokenizer(Tokenizer):
-    def __init__(self, backend: tokenizers.Tokenizer, size: int, start_token: int | None) -> None:
-        self.size = size
+class SubwordTokenizer(StoredTokenizer):
+    def __init__(self, backend: tokenizers.Tokenizer, start_token: int | None) -> None:
         self.start_token = start_token
         self._spell, self._drops_space = read_spelling(backend)
         self.before, self.after = _frame(backend)

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextword import store
-from nextword.checkpoint.tokenizer_files import tokenizer_faults
 from nextword.progress import meter
 from nextword.spec import Family
 from nextword.text.corpus import Corpus
 from nextword.text.cutting import encode_documents
 from nextword.text.loading import TOKENIZER_FILES, load_tokenizer
 
-RULES = 2  # raise it when the same files come to give other tokens
+RULES = 3  # raise it when the same files come to give other tokens
 
 
 def tokenize_corpus(corpus: Corpus, tokenizer_folder: Path, family: Family, boundary: int | None) -> NDArray[Any]:
@@ -28,9 +27,7 @@ def tokenize_corpus(corpus: Corpus, tokenizer_folder: Path, family: Family, boun
         with meter(f"Tokenizing {corpus.name} ({corpus.bytes / 1e6:,.1f} MB)", corpus.bytes) as advance:
             for piece, ids in encode_documents(tokenizer, corpus.documents()):
                 divides = boundary is not None and piece.starts and piece.document > 0
-                with tokenizer_faults():  # an id far beyond the vocabulary's size does not fit
-                    tokens = np.array([boundary, *ids] if divides else ids, dtype)
-                yield tokens
+                yield np.array([boundary, *ids] if divides else ids, dtype)
                 advance(len(piece.text.encode()))
             corpus.check_unchanged()  # or these tokens would be kept under the fingerprint of other text
 

@@ -2,9 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol, Self
 
+import tokenizers
+
 from nextword.errors import NextwordError
+
+SPARSE_SIZE = 2**16  # in a larger vocabulary, at most half of the ids may be left out
 
 
 class Decoder(Protocol):
@@ -20,7 +25,7 @@ class Decoder(Protocol):
 class Tokenizer(ABC):
     """Text to token ids and back. Safe to call from several threads."""
 
-    size: int
+    size: int  # one more than the highest id; a vocabulary may leave lower ones out
     start_token: int | None  # stands for an empty prompt
     before: Sequence[int] = ()  # the ids that `encode` puts around every text
     after: Sequence[int] = ()
@@ -52,6 +57,24 @@ class Tokenizer(ABC):
             decoder, text = decoder.push(token)
             parts.append(text)
         return "".join(parts) + decoder.flush()
+
+
+class StoredTokenizer(Tokenizer):
+    """One whose vocabulary the `tokenizers` library holds."""
+
+    _backend: tokenizers.Tokenizer
+
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        """Found only if it is needed, since listing the vocabulary would slow every start."""
+        ids: list[int] = list(self._backend.get_vocab().values())
+        size = max(ids, default=-1) + 1
+        if size > max(2 * len(ids), SPARSE_SIZE):  # a model would be given a row for every id in the gap
+            raise NextwordError(
+                f"The tokenizer is damaged: it has {len(ids):,} tokens, but one has the id {size - 1:,}. "
+                "Download or copy its files again."
+            )
+        return size
 
 
 def check_text(text: str) -> None:

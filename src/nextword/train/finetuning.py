@@ -23,12 +23,13 @@ from nextword.spec import ModelSpec
 from nextword.text import Tokenizer, load_tokenizer
 from nextword.text.examples import Example, Examples
 from nextword.text.tasks import TASK_TOKENS, TUNING_FILE, Tuning, read_tuning, write_tuning
-from nextword.train.folder import Keeper, RunFolder
+from nextword.train.folder import RunFolder
 from nextword.train.hardware import Hardware
 from nextword.train.learner import Learner, fitting_tokens
 from nextword.train.loop import EVALUATIONS, Validation, train
 from nextword.train.order import Order
 from nextword.train.reporting import Reporter
+from nextword.train.saving import Keeper
 from nextword.train.splitting import held_out_size, split, text_key
 from nextword.train.tasks import Labelled, Row
 from nextword.train.tuning_recipe import TuningRecipe, check_choices, settled_recipe
@@ -84,7 +85,7 @@ def finetune(
                 count=_evaluations(objective, recipe),
                 checkpoints=order.eval_every is not None,  # one is three times the model's size
             )
-            keeper = Keeper(partial(_write, folder.path, spec))
+            keeper = Keeper(folder.path, partial(_write, folder.path, spec))
             train(learner, state, folder, keeper, reporter, validation, order.started)
     return {**state.best, "step": state.step, "best_step": state.best_step}
 

@@ -1,4 +1,4 @@
-"""A run's output folder. Each file in it is replaced whole, so a run may be killed at any moment.
+"""A run's output folder, and which run may use it. Each file is replaced whole, so a run may be killed at any moment.
 
 model.safetensors, config.json, tokenizer.json, ...    the best model so far, in the Hugging Face layout
 metrics.jsonl, loss.png                                its history
@@ -7,48 +7,26 @@ training/best.json                                     the step and the measures
 training/checkpoint.safetensors                        the weights that learn, the optimizers' state, and `State`
 """
 
-import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
 
-from nextword.checkpoint import open_checkpoint
 from nextword.checkpoint.files import clear_partial, read_json, replacing, write_json
 from nextword.errors import NextwordError
-from nextword.nn.devices import is_out_of_memory
-from nextword.nn.weights import spec_name
 from nextword.recipes import LENGTHS, Schedule
 from nextword.text.corpus import RUN_FILE
-from nextword.train.hardware import placed_like, whole
 from nextword.train.learner import Learner
 from nextword.train.order import Order
+from nextword.train.saving import BEST_FILE, FORMAT, State, read_checkpoint, recall_best, versioned, write_checkpoint
 
-FORMAT = 1  # of run.json and of the checkpoint
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 _HISTORY = ("metrics.jsonl", "loss.png")
 _DESCRIBING = ("choices", "recipe", "sources")  # the objects in run.json
-
-
-@dataclass
-class State:
-    step: int = 0  # steps done
-    seconds: float = 0.0  # spent on them, over all starts
-    best: dict[str, Any] = field(default_factory=dict)  # the best model's `val_loss` and other measures
-    best_step: int | None = None
-    stale: int = 0  # evaluations since then
-    finished: list[float | None] | None = None  # the `steps` and `minutes` of the schedule that it saw to the end
-
-    def has_finished(self, schedule: Schedule) -> bool:
-        return self.finished == [schedule.steps, schedule.minutes]
 
 
 class RunFolder:
@@ -56,7 +34,6 @@ class RunFolder:
         self._command, self._as_start = command, "with --init" if command == "pretrain" else "as MODEL"
         self.path, self.metrics = path, path / "metrics.jsonl"
         self._run, self._checkpoint = path / RUN_FILE, path / "training" / "checkpoint.safetensors"
-        self._best = self._run.with_name("best.json")
         self._description: dict[str, Any] = {}
         self._was_trained = False
         self._leftovers: list[Path] = []  # of a run that ended before it had a model
@@ -83,7 +60,7 @@ class RunFolder:
             raise NextwordError(f"{self.path} is a file. Name a folder for the model.")
         self._was_trained, objection = self._is_trained, None
         if self._run.exists() and (order.resume or not self._was_trained):
-            earlier = self._versioned(read_json(self._run), self._run)
+            earlier = versioned(read_json(self._run), self._run)
             if not self._was_trained:
                 own = {*earlier.get("files", ()), *_HISTORY}
                 self._leftovers = [path for path in self.path.iterdir() if path.name in own]
@@ -134,9 +111,9 @@ class RunFolder:
         with self.locked() if is_leader else nullcontext():
             if is_leader and self._is_trained and not self._was_trained:
                 raise NextwordError(f"Another run has just written to {self.path}. Name another folder.")
-            state = self._restore(learner)
-            if self._was_trained and self._best.exists() and (kept := read_json(self._best))["step"] > state.step:
-                state.best, state.best_step, state.stale = kept["measures"], kept["step"], 0  # after the checkpoint
+            state = read_checkpoint(self._checkpoint, learner, self._anew) if self.has_checkpoint else State()
+            if self._was_trained:
+                recall_best(self.path, state)
             if not state.has_finished(learner.schedule):
                 self._check_more_to_do(state, learner.schedule)
             if is_leader:
@@ -159,7 +136,7 @@ class RunFolder:
         """`files` in run.json names what the run brought, which is all that a later one may throw away."""
         for folder in self.path, self._run.parent:
             clear_partial(folder)
-        for path in () if self._was_trained else (*self._leftovers, self._best):
+        for path in () if self._was_trained else (*self._leftovers, self.path / BEST_FILE):
             path.unlink(missing_ok=True)
         brought = sorted(path.name for path in files if not (self.path / path.name).exists())
         if self._was_trained:
@@ -184,77 +161,8 @@ class RunFolder:
         with lock:
             yield
 
-    def record_best(self, state: State) -> None:
-        """A run that fails leaves a model that is newer than its checkpoint, and only a better one may replace it."""
-        if state.best_step is not None:
-            write_json(self._best, {"step": state.best_step, "measures": state.best})
-
     def save_checkpoint(self, learner: Learner[Any], state: State) -> None:
-        tensors = _gathered(learner, learner.learnt() | learner.optimizers.state())
-        if learner.hardware.is_leader:
-            with replacing(self._checkpoint) as partial:
-                save_file(tensors, partial, metadata={"nextword": json.dumps({"format": FORMAT, **asdict(state)})})
-            if not self._description["checkpointed"]:  # from now on, a missing checkpoint is one that was deleted
-                self._description["checkpointed"] = True
-                write_json(self._run, self._description)
-
-    @torch.no_grad()
-    def _restore(self, learner: Learner[Any]) -> State:
-        """Load the checkpoint. It holds whole tensors, so any number of processes can take it up."""
-        if not self.has_checkpoint:
-            return State()
-        parameters = learner.learnt()
-        try:
-            file: Any = safe_open(self._checkpoint, framework="pt")
-            state = State(**self._versioned(json.loads(file.metadata()["nextword"]), self._checkpoint))
-            for name, parameter in parameters.items():
-                parameter.copy_(placed_like(file.get_tensor(name), parameter))
-            for entry in set(file.keys()) - parameters.keys():
-                learner.optimizers.restore(entry, file.get_tensor(entry).clone())
-        except (SafetensorError, OSError, LookupError, TypeError, RuntimeError, json.JSONDecodeError) as error:
-            if is_out_of_memory(error):
-                raise
-            raise NextwordError(f"{self._checkpoint} is damaged ({error}). {self._anew}") from error
-        return state
-
-    @torch.no_grad()
-    def restore_best(self, learner: Learner[Any]) -> None:
-        """The leader reads the model and hands it on, since the others may be on machines that cannot see it."""
-        weights = open_checkpoint(self.path).weights() if learner.hardware.is_leader else None
-        for name, parameter in learner.model.named_parameters():
-            values = torch.from_numpy(weights.tensor(spec_name(name))) if weights else torch.empty(parameter.shape)
-            parameter.copy_(placed_like(learner.hardware.leaders(values), parameter))
-
-    def _versioned(self, content: dict[str, Any], path: Path) -> dict[str, Any]:
-        if (found := content.pop("format", None)) != FORMAT:
-            raise NextwordError(f"{path} has format {found}, and this nextword reads {FORMAT}. Upgrade nextword.")
-        return content
-
-
-class Keeper:
-    """Holds a copy of the best model until the next checkpoint, since a better one often comes before that."""
-
-    def __init__(self, write: Callable[[dict[str, Tensor]], None]) -> None:
-        self._write = write
-        self._unwritten: dict[str, Tensor] = {}
-
-    def keep(self, learner: Learner[Any]) -> None:
-        self._unwritten.clear()
-        self._unwritten = _gathered(learner, learner.model.state_dict(keep_vars=True), copy=True)
-
-    def flush(self) -> bool:
-        """Return whether this process had a model to write."""
-        tensors, self._unwritten = self._unwritten, {}
-        if tensors:
-            self._write(tensors)
-        return bool(tensors)
-
-
-def _gathered(learner: Learner[Any], tensors: Mapping[str, Tensor], copy: bool = False) -> dict[str, Tensor]:
-    """Every process takes part, but only the leader keeps the result."""
-    kept = {}
-    for name, tensor in tensors.items():
-        values = whole(tensor.detach())
-        if learner.hardware.is_leader:
-            kept[name] = values.to("cpu", copy=copy and tensor.requires_grad).contiguous()
-    return kept
+        write_checkpoint(self._checkpoint, learner, state)
+        if learner.hardware.is_leader and not self._description["checkpointed"]:
+            self._description["checkpointed"] = True  # from now on, a missing checkpoint is one that was deleted
+            write_json(self._run, self._description)

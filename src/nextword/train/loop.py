@@ -9,11 +9,12 @@ from typing import Any
 
 from nextword.errors import NextwordError
 from nextword.recipes import Schedule
-from nextword.train.folder import Keeper, RunFolder, State
+from nextword.train.folder import RunFolder
 from nextword.train.interruption import interruption
 from nextword.train.learner import Learner
 from nextword.train.memory import memory_kept
 from nextword.train.reporting import Reporter
+from nextword.train.saving import Keeper, State
 
 EVALUATIONS = 8  # in a run, unless `eval_every` asks for more
 CHECKPOINT_SECONDS = 300
@@ -87,14 +88,10 @@ def train(
             state.best, state.best_step, state.stale = measures, state.step, 0
         reporter.validated(state.step, {name: measures[name] for name in ("val_loss", validation.criterion)})
 
-    def write_best() -> None:
-        if keeper.flush():
-            folder.record_best(state)
-
     def salvage() -> None:
         """A run that fails still leaves its best model. The one that it started from would only block the folder."""
         if state.best_step != 0:
-            write_best()
+            keeper.flush(state)
 
     with interruption() as interrupted, reporter.running(state.step), memory_kept(), ExitStack() as stack:
         stack.callback(salvage)
@@ -135,7 +132,7 @@ def train(
             if (due and validation.checkpoints) or done == 1 or stopping or unsaved > CHECKPOINT_SECONDS:
                 if state.best_step is None:  # so that the folder holds a model
                     keeper.keep(learner)
-                write_best()
+                keeper.flush(state)
                 state.finished = [schedule.steps, schedule.minutes] if done == 1 else None
                 folder.save_checkpoint(learner, state)
                 saved = time.monotonic()

@@ -1,7 +1,6 @@
 """Pre-training, from raw files to a model: settle the recipe, prepare the tokens, and run the loop."""
 
 import math
-import os
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from nextword.checkpoint import open_checkpoint
+from nextword.checkpoint.files import as_path
 from nextword.checkpoint.writing import write_config, write_weights
 from nextword.decoding.filters import draw
 from nextword.decoding.sampling import Sample
@@ -23,13 +23,14 @@ from nextword.recipes import ADAPTATION, Recipe, check_one_length, preset, suite
 from nextword.text import Tokenizer, load_tokenizer
 from nextword.text.corpus import Corpus
 from nextword.text.token_cache import tokenize_corpus
-from nextword.train.folder import Keeper, RunFolder
+from nextword.train.folder import RunFolder
 from nextword.train.hardware import Hardware
 from nextword.train.learner import Learner, fitting_tokens
 from nextword.train.loop import Validation, train
 from nextword.train.objective import NextToken, Window
 from nextword.train.order import Order
 from nextword.train.reporting import Reporter
+from nextword.train.saving import Keeper
 from nextword.train.vocabulary import check_known, model_vocabulary, new_vocabulary, tokenizer_folder, unknown_token
 
 MOST_HELD_OUT = 2_000_000  # tokens
@@ -44,8 +45,7 @@ def pretrain(
     """The order's choices are `preset`, `init`, `tokenizer` and fields of `Recipe`."""
     sources = {"text": [each and each.fingerprint for each in (corpus, held_out)]}
     init, named = order.choices.get("init"), order.choices.get("tokenizer")
-    start = init and Path(os.path.expanduser(init))  # noqa: PTH111 (Path raises for an unknown ~user)
-    earlier = folder.earlier_run(order, sources, start, named and tokenizer_folder(named))
+    earlier = folder.earlier_run(order, sources, init and as_path(init), named and tokenizer_folder(named))
     choices = earlier["choices"] if earlier else order.choices
     settle = partial(_recipe, choices, earlier, corpus, hardware)
     recipe = settle(choices.get("vocab_size"))
@@ -99,10 +99,10 @@ def pretrain(
             closing=1 + len(windows) / len(probe),  # the last measurement reads the whole validation part
             after=show_sample,
         )
-        keeper = Keeper(lambda tensors: write_weights(folder.path, spec, spec_arrays(tensors)))
+        keeper = Keeper(folder.path, lambda tensors: write_weights(folder.path, spec, spec_arrays(tensors)))
         train(learner, state, folder, keeper, reporter, validation, order.started)
         if state.best_step != state.step:
-            folder.restore_best(learner)
+            keeper.restore(learner)
         loss = learner.measure(windows)
 
     if held_out:

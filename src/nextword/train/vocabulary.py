@@ -1,6 +1,5 @@
 """The tokenizer of a run: trained on the corpus, or taken from a folder or a model."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextword.checkpoint import Checkpoint, open_checkpoint
-from nextword.checkpoint.files import read_json, read_optional_json, write_json
+from nextword.checkpoint.files import as_path, read_json, read_optional_json, write_json
 from nextword.checkpoint.tokenizer_files import read_settings
 from nextword.errors import NextwordError
 from nextword.recipes import Recipe
@@ -35,7 +34,7 @@ class Vocabulary(NamedTuple):
 
 def tokenizer_folder(name: str) -> Path:
     """Any of a tokenizer's files stands for its folder."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises for an unknown ~user)
+    path = as_path(name)
     return path.parent if path.name in TOKENIZER_FILES and path.is_file() else path
 
 

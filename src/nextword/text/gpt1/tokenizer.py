@@ -12,17 +12,17 @@ import tokenizers
 from nextword.checkpoint.tokenizer_files import tokenizer_faults
 from nextword.text.gpt1.prose import ProseDecoder
 from nextword.text.gpt1.words import split_words
-from nextword.text.tokenizer import Tokenizer, check_text, check_token
+from nextword.text.tokenizer import StoredTokenizer, check_text, check_token
 
 END_OF_WORD = "</w>"
 NEWLINE = "\n" + END_OF_WORD
 
 
-class Gpt1Tokenizer(Tokenizer):
+class Gpt1Tokenizer(StoredTokenizer):
     """Uses only the vocabulary and merges of `backend`: the splitting that is saved with them is BERT's."""
 
-    def __init__(self, backend: tokenizers.Tokenizer, size: int) -> None:
-        self.size = size
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        self._backend = backend
         self.start_token = backend.token_to_id(NEWLINE)
         self._bpe = backend.model
         self._special = {added.content: token for token, added in backend.get_added_tokens_decoder().items()}
@@ -30,7 +30,7 @@ class Gpt1Tokenizer(Tokenizer):
         @cache
         def spell(token: int) -> tuple[str, bool]:
             check_token(token)
-            piece = (backend.id_to_token(token) if token < size else None) or ""
+            piece = (backend.id_to_token(token) if token < 2**32 else None) or ""
             return piece.removesuffix(END_OF_WORD), piece.endswith(END_OF_WORD) or piece in self._special
 
         self._spell = spell
