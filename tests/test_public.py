@@ -27,8 +27,9 @@ def test_the_public_names_are_listed_and_no_other_is_found():
 
 
 @pytest.mark.slow
-def test_a_strict_type_checker_sees_each_public_name_and_no_other():
+def test_a_strict_type_checker_sees_each_public_name_and_no_other(tmp_path):
     code = "import nextword\n" + "".join(f"nextword.{name}\n" for name in [*nextword.__all__, "lode"])
-    report, _, _ = pytest.importorskip("mypy.api").run(["--strict", "-c", code])
+    (program := tmp_path / "program.py").write_text(code)
+    report, _, _ = pytest.importorskip("mypy.api").run(["--strict", str(program)])
     [error] = [line for line in report.splitlines() if ": error:" in line]
     assert 'no attribute "lode"' in error
