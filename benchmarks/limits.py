@@ -1,48 +1,81 @@
-"""What the machine itself can do, as a yardstick for each figure."""
+"""The least time that a call's forward passes could take on this machine, as a yardstick for each figure."""
 
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-import threadpoolctl
 
-from benchmarks.workloads import Workload
-from nextword.spec import ModelSpec
+from nextword.backends import Segment
+from nextword.backends.cpu.backend import CpuBackend
+from nextword.backends.cpu.records import Matrix
 
 READ_BYTES = 2**29
 SIDE = 1536
 
 
-def measure(threads: int) -> tuple[float, float]:
-    """Bytes read a second, and operations a second on 16-bit integers, of which an instruction does twice fp32's."""
-    parts = np.array_split(np.ones(READ_BYTES // 4, np.int32), threads)
-    square = np.ones((SIDE, SIDE), np.float32)
+class Cost(NamedTuple):
+    """Of one pass."""
+
+    bytes: int
+    operations: float  # on 16-bit integers, or as many of those as take the same time
+
+
+class Machine(NamedTuple):
+    bandwidth: float  # bytes a second
+    arithmetic: float  # operations a second on 16-bit integers
+
+    def least_seconds(self, passes: Sequence[Cost]) -> float:
+        """If each pass took only the longer of its reading and its arithmetic."""
+        return sum(max(cost.bytes / self.bandwidth, cost.operations / self.arithmetic) for cost in passes)
+
+
+def measure(threads: int) -> Machine:
+    """An instruction does twice as much on 16-bit integers as on fp32, whose rate is that of NumPy's BLAS."""
+    import threadpoolctl
+
+    parts, square = np.array_split(_memory(), threads), np.ones((SIDE, SIDE), np.float32)
     with ThreadPoolExecutor(threads) as pool, threadpoolctl.threadpool_limits(1):
         reading = _fastest(lambda: list(pool.map(np.max, parts)))
         multiplying = _fastest(lambda: list(pool.map(square.dot, [square] * threads)))
-    return READ_BYTES / reading, 2 * threads * 2 * SIDE**3 / multiplying
+    return Machine(READ_BYTES / reading, 2 * threads * 2 * SIDE**3 / multiplying)
 
 
-def _fastest(call) -> float:
-    def seconds():
+def operations(matrix: Matrix, rows: int) -> float:
+    """A matrix whose products run at another rate than the 16-bit one is to be weighed here."""
+    return 2 * rows * matrix.inputs * matrix.outputs
+
+
+def cost(backend: CpuBackend, segments: Sequence[Segment]) -> Cost:
+    """Weights are read once in a pass, and so is a cache slot, however many sequences share it."""
+    network = backend.network
+    rows = sum(len(segment.tokens) for segment in segments)
+    outputs = sum(segment.outputs for segment in segments)
+    scored = sum(segment.outputs for segment in segments if segment.wants == "scores")
+    # Past the last layer's attention, only the rows that are asked for go on.
+    counts = [rows] * (len(network.matrices) - 4) + [outputs] * 3 + [scored]
+    products = [(matrix, count) for matrix, count in zip(network.matrices, counts, strict=True) if count]
+
+    keys_seen = sum(len(new) * (2 * len(slots) - len(new) + 1) // 2 for new, slots, *_ in segments)
+    slots_read = len(np.unique(np.concatenate([segment.slots for segment in segments])))
+    attention = 4 * keys_seen * network.depth * network.heads * network.head_width
+    return Cost(
+        sum(matrix.weights.nbytes for matrix, _ in products) + slots_read * backend.space.cache[0].nbytes,
+        sum(operations(matrix, count) for matrix, count in products) + attention,
+    )
+
+
+@cache
+def _memory() -> np.ndarray:
+    return np.ones(READ_BYTES // 4, np.int32)
+
+
+def _fastest(call: Callable[[], object]) -> float:
+    def seconds() -> float:
         start = time.perf_counter()
         call()
         return time.perf_counter() - start
 
     return min(seconds() for _ in range(3))
-
-
-def least_seconds(work: Workload, spec: ModelSpec, weight_bytes: int, bandwidth: float, arithmetic: float) -> float:
-    """If each pass took only the longer of reading its weights, keys and values, and of its multiplications."""
-    head = spec.vocabulary * spec.width
-    blocks = spec.breakdown()["attention"] + spec.breakdown()["feed_forward"]
-    key_bytes, key_products = (spec.layers * spec.head_width * size for size in (4 * spec.kv_heads, 2 * spec.heads))
-
-    def one_pass(rows, scored, seen, cached):
-        operations = 2 * (rows * (blocks + seen * key_products) + scored * head)
-        return max((weight_bytes + cached * key_bytes) / bandwidth, operations / arithmetic)
-
-    prompt, streams = work.prompt_tokens, work.batch * work.beams
-    seconds = one_pass(work.batch * prompt, work.batch if work.new_tokens else prompt, prompt / 2, 0)
-    lengths = range(prompt + 1, prompt + work.new_tokens)
-    return seconds + sum(one_pass(streams, streams, length, work.batch * length) for length in lengths)

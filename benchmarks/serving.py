@@ -1,30 +1,20 @@
-"""Time `nextword serve` against the same batch in one process, or soak it in good and bad requests.
+"""Soak `nextword serve` in good and bad requests.
 
-Usage: python -m benchmarks.serving speed|soak [--model MODEL], with NEXTWORD_DATA naming the public corpora.
+Usage: python -m benchmarks.serving [--model MODEL] [--clients N] [--seconds X]
 """
 
 import argparse
 import asyncio
 import json
-import os
 import random
 import time
-import warnings
-from collections import Counter, defaultdict
-from itertools import pairwise
-from pathlib import Path
-from statistics import median
+from collections import Counter
 
-import openai
 import psutil
 
 import nextword
 from benchmarks.client import post, running_server
-from benchmarks.workloads import Prompts
-from nextword.checkpoint import open_checkpoint
 
-CLIENTS, PROMPT_TOKENS, NEW_TOKENS, LONG_PROMPT = 16, 16, 64, 900
-IN_PROCESS = "A batch of 16 in one process"
 MALFORMED = [
     b"",
     b"{",
@@ -43,70 +33,6 @@ MALFORMED = [
     json.dumps({"prompt": "many words " * 5000}).encode(),
     json.dumps({"prompt": "a" * 2**21}).encode(),
 ]
-
-
-def body_for(prompt, stream, tokens=NEW_TOKENS):
-    return {"prompt": prompt, "max_tokens": tokens, "min_tokens": tokens, "seed": 0, "stream": stream}
-
-
-def in_process(model, prompts):
-    lengths = {"max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS}
-    return [result.text for result in model.generate(prompts, strategy=nextword.Sample(), seed=0, **lengths)]
-
-
-async def speed(model, server, prompts, rounds):
-    official = openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="none")
-    rates, waits, sent = defaultdict(list), defaultdict(list), {}
-
-    async def plain(prompt, stream):
-        reply = await post(server, body_for(prompt, stream))
-        if stream:
-            waits["First token, 16 clients at once"].append(reply.arrivals[0])
-        return reply.text
-
-    async def through_openai(prompt):
-        fields = body_for(prompt, True)
-        chunks = await official.completions.create(
-            model=model.name, extra_body={"min_tokens": fields.pop("min_tokens")}, **fields
-        )
-        return "".join([chunk.choices[0].text async for chunk in chunks])
-
-    ways = {
-        IN_PROCESS: None,
-        "16 clients": lambda prompt: plain(prompt, False),
-        "16 clients, streamed": lambda prompt: plain(prompt, True),
-        "16 clients, streamed through the openai package": through_openai,
-    }
-    for warm in [False] + [True] * rounds:
-        for name, call in ways.items():
-            batch, started = [prompts.take(PROMPT_TOKENS) for _ in range(CLIENTS)], time.perf_counter()
-            texts = await asyncio.gather(*map(call, batch)) if call else in_process(model, batch)
-            if warm:
-                rates[name].append(CLIENTS * NEW_TOKENS / (time.perf_counter() - started))
-            sent[name] = batch, texts
-        if not warm:
-            waits.clear()
-            continue
-        alone = await post(server, body_for(prompts.take(PROMPT_TOKENS), True, 2))
-        waits["First token, one client"].append(alone.arrivals[0])
-        stream = asyncio.ensure_future(post(server, body_for(prompts.take(PROMPT_TOKENS), True)))
-        await asyncio.sleep(0.03)
-        long = await post(server, body_for(prompts.take(LONG_PROMPT), True, 1))
-        waits[f"First token after a prompt of {LONG_PROMPT} tokens, beside a stream"].append(long.arrivals[0])
-        waits["That stream's longest pause"].append(max(b - a for a, b in pairwise((await stream).arrivals)))
-    await official.close()
-
-    print("| Way | Tokens a second | Share of the batch's | Range of that |\n|---|---|---|---|")
-    for name, figures in rates.items():
-        shares = [rate / base for rate, base in zip(figures, rates[IN_PROCESS], strict=True)]
-        print(f"| {name} | {median(figures):,.0f} | {median(shares):.2f} | {min(shares):.2f} to {max(shares):.2f} |")
-    print("\n| Wait | Median, ms | Longest, ms |\n|---|---|---|")
-    for name, figures in waits.items():
-        print(f"| {name} | {1000 * median(figures):.0f} | {1000 * max(figures):.0f} |")
-    pairs = [pair for name, last in sent.items() if name != IN_PROCESS for pair in zip(*last, strict=True)]
-    same = sum(in_process(model, [prompt]) == [text] for prompt, text in pairs)
-    print(f"\n{same} of the last round's {len(pairs)} texts equal what their prompts get alone.")
-    return same == len(pairs)
 
 
 def soak_cases(model, rng, count):
@@ -158,25 +84,16 @@ async def soak(model, server, clients, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("test", choices=["speed", "soak"])
     parser.add_argument("--model", default="gpt2")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--clients", type=int, default=200, help="in the soak")
-    parser.add_argument("--seconds", type=float, default=300, help="of the soak")
+    parser.add_argument("--clients", type=int, default=200)
+    parser.add_argument("--seconds", type=float, default=300)
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "^deprecated$")  # OpenAI's own models for /v1/completions are gone
     model = nextword.load(options.model, threads=options.threads)
     with running_server(options.model, "--threads", options.threads) as server:
-        if options.test == "speed":
-            text = Path(os.environ["NEXTWORD_DATA"], "tinyshakespeare.txt")
-            prompts = Prompts(text, open_checkpoint(options.model).tokenizer_folder() / "tokenizer.json")
-            passed = asyncio.run(speed(model, server, prompts, options.rounds))
-        else:
-            outcomes, memory = asyncio.run(soak(model, server, options.clients, options.seconds))
-            print(f"Outcomes: {dict(outcomes.most_common())}\nResident MiB at each tenth of the time: {memory}")
-            passed = not any(outcome.startswith("WRONG") for outcome in outcomes)
-    raise SystemExit(not passed)
+        outcomes, memory = asyncio.run(soak(model, server, options.clients, options.seconds))
+    print(f"Outcomes: {dict(outcomes.most_common())}\nResident MiB at each tenth of the time: {memory}")
+    raise SystemExit(any(outcome.startswith("WRONG") for outcome in outcomes))
 
 
 if __name__ == "__main__":

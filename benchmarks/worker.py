@@ -1,16 +1,27 @@
-"""A process for each engine, so that no two thread pools or OpenMP runtimes meet."""
+"""A process for each engine, so that no two thread pools or OpenMP runtimes meet. The functions run in it."""
 
 import multiprocessing
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchmarks.engines import Engine
+from benchmarks.limits import Machine
 from benchmarks.workloads import Workload
 
-_engine: Any = None
-_settings: dict[Workload, str] = {}
+_engine: Engine
+
+
+class Call(NamedTuple):
+    seconds: float
+    answer: Any
+    least_seconds: float  # at the machine's limit; 0 where the engine's passes cannot be seen
+    peak_bytes: int  # 0 unless the engine is a whole program
 
 
 class Worker(ProcessPoolExecutor):
@@ -21,45 +32,42 @@ class Worker(ProcessPoolExecutor):
         return self.submit(function, *arguments).result()
 
 
-def load(make_engine: Callable[[], Any]) -> None:
+def load(make_engine: Callable[..., Engine], model: str, threads: int | None) -> None:
     global _engine
-    _engine = make_engine()
+    _engine = make_engine(model, threads)
 
 
-def warm_up(work: Workload, prompts: list[str]) -> str | None:
-    """Pay for compiling and allocating now. If the engine has rival settings, keep the fastest and return it."""
-    if not hasattr(_engine, "settings"):
-        measure(replace(work, new_tokens=min(work.new_tokens, 8)), prompts, 0)
-        return None
-    trials = []
-    for setting in _engine.settings(work) * 2:
-        _engine.setting = setting
-        seconds, _ = measure(replace(work, new_tokens=min(work.new_tokens, 32)), prompts, 0)
-        trials.append((seconds, setting))
-    _settings[work] = min(trials)[1]
-    return _settings[work]
+def warm_up(work: Workload, texts: list[str]) -> str:
+    """Pay for compiling and allocating now. If the engine has rival settings, return the fastest."""
+    settings = _engine.settings(work)
+    short = replace(work, new_tokens=min(work.new_tokens, 32 if settings else 8), busy=False)
+    return min((measure(short, texts, setting).seconds, setting) for setting in settings * 2 or [""])[1]
 
 
-def measure(work: Workload, prompts: list[str], seed: int) -> tuple[float, Any]:
-    """The seconds that one call takes, and its result."""
-    if work in _settings:
-        _engine.setting = _settings[work]
-    arguments = {"generate": (prompts, work, seed), "command": (prompts[0], work)}.get(work.call, prompts)
-    start = time.perf_counter()
-    result = getattr(_engine, work.call)(*arguments)
-    seconds = time.perf_counter() - start
-    if work.call == "generate" and result != work.batch * work.new_tokens:
-        raise RuntimeError(f"{type(_engine).__name__} made {result} tokens, not {work.batch * work.new_tokens}")
+def measure(work: Workload, texts: list[str], setting: str = "", machine: Machine | None = None) -> Call:
+    _engine.setting = setting
+    _engine.prepare(texts, work)
+    with _busy_core() if work.busy else nullcontext():
+        start = time.perf_counter()
+        answer = getattr(_engine, work.call)(texts, work)
+        seconds = time.perf_counter() - start
+    least = machine.least_seconds(_engine.costs()) if machine else 0
     _wait_until_idle()
-    return seconds, result
+    return Call(seconds, answer, least, _engine.peak_bytes)
 
 
 def logits(ids: list[int]) -> Any:
     return _engine.logits(ids)
 
 
-def size() -> Any:
-    return _engine.size()
+@contextmanager
+def _busy_core() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-uc", "print()\nwhile True: pass"], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            yield
+        finally:
+            process.kill()
 
 
 def _wait_until_idle() -> None:
