@@ -55,7 +55,8 @@ class Schedule:
 
     @property
     def length(self) -> str:
-        return f"{self.steps:,} steps" if self.steps else f"{self.minutes:g} minutes"
+        length = f"{self.steps:,} steps" if self.steps else f"{self.minutes:g} minutes"
+        return length.removesuffix("s") if length.startswith("1 ") else length
 
 
 @dataclass(frozen=True, kw_only=True)

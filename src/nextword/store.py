@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import platformdirs
@@ -146,7 +146,7 @@ def _replacing(entry: Entry) -> Iterator[Path]:
             partial.unlink()
 
 
-def _created(path: Path) -> BinaryIO:
+def _created(path: Path) -> IO[bytes]:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.open("wb")
 
@@ -161,7 +161,7 @@ def _mapped_header(entry: Entry, checksum: int) -> bytes:
     return line + b" " * (-(len(line) + 1) % _LINE) + b"\n"
 
 
-def _write_parts(file: BinaryIO, entry: Entry, dtype: DTypeLike, parts: Iterable[NDArray[Any]]) -> None:
+def _write_parts(file: IO[bytes], entry: Entry, dtype: DTypeLike, parts: Iterable[NDArray[Any]]) -> None:
     file.write(_mapped_header(entry, 0))
     checksum = 0
     for part in parts:
@@ -173,7 +173,7 @@ def _write_parts(file: BinaryIO, entry: Entry, dtype: DTypeLike, parts: Iterable
     file.flush()
 
 
-def _array_in(file: BinaryIO, entry: Entry, dtype: DTypeLike) -> NDArray[Any]:
+def _array_in(file: IO[bytes], entry: Entry, dtype: DTypeLike) -> NDArray[Any]:
     return np.memmap(file, np.uint8, "r")[len(_mapped_header(entry, 0)) :].view(dtype)
 
 

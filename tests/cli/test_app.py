@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import socket
@@ -6,10 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from nextword import Model
-from nextword.cli.app import COMMANDS
+from nextword.cli.app import COMMANDS, app
 
+ROOT = Path(__file__).parents[2]
 NAMES = [command.__name__.replace("_", "-") for command in COMMANDS]
 
 
@@ -18,6 +21,18 @@ def test_every_help_has_an_example(run, command):
     outcome = run(*command.split(), "--help")
     assert outcome.status == 0
     assert f"nextword {command}" in outcome.out.partition("Example")[2]
+
+
+def test_the_flags_in_the_examples_and_the_docs_exist():
+    commands = get_command(app).commands
+    pages = [path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"))]
+    helps = [command.help for command in commands.values()]
+    lines = re.findall(rf"nextword ({'|'.join(NAMES)}) ([^`\n]*)", "\n".join(pages + helps))
+    rows = re.findall(rf"^\| \[?`({'|'.join(NAMES)})[ `](.*)", (ROOT / "docs/commands.md").read_text("utf-8"), re.M)
+    assert {name for name, _ in rows} == set(NAMES)
+    for name, rest in lines + rows:
+        flags = {flag for option in commands[name].params for flag in option.opts + option.secondary_opts}
+        assert set(re.findall(r"--[a-z][\w-]*", rest)) <= {*flags, "--help"}, f"{name} {rest}"
 
 
 def test_no_arguments_list_the_commands(run):

@@ -41,6 +41,13 @@ def test_a_refused_turn_ends_a_pipe_but_not_a_conversation_in_a_terminal(convers
     assert (outcome.status, outcome.out) == (0, converse("Hello\n").out)
 
 
+def test_a_pipe_is_read_as_utf_8_whatever_the_systems_code_page(run, folder, monkeypatch):
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("café\n".encode()), "cp1252"))
+    expected = Chat(nextword.load(folder, precision="full"), seed=1, max_new_tokens=20).say("café").text
+    assert run("chat", folder, "--seed=1", "--max-new-tokens=20", "--precision=full").out == expected + "\n"
+
+
 def test_forgetting_is_announced(converse):
     assert "no longer sees" in converse("Tell me more\n" * 8).err
 

@@ -1,3 +1,6 @@
+import io
+import sys
+
 import pytest
 
 WORD = "[bold]\x1b[2J\x07\x9b:smile:[/x]"
@@ -32,6 +35,14 @@ def test_a_pipe_gets_the_text_exactly(run, model):
 @pytest.mark.parametrize("arguments", [["--prompts", WORD], ["--" + WORD]])
 def test_an_error_quotes_a_text_safely(run, arguments):
     assert SPELT in run("generate", "coffee", *arguments).refusal
+
+
+def test_a_pipe_gets_utf_8_whatever_the_systems_code_page(run, table, monkeypatch):
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", newline=""))
+        run("generate", table(["café☕"], {}), "--max-new-tokens=1")
+    assert pipe.buffer.getvalue() == "café☕\n".encode()
 
 
 def test_a_stdout_that_is_not_utf_8_gets_escapes(spawn, table):

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -87,6 +88,19 @@ def test_texts_and_choices_can_be_written_too(run, tmp_path):
 )
 def test_a_mistake_is_refused(run, arguments, message):
     assert message in run("predict", "coffee", *arguments).refusal
+
+
+def test_an_output_that_another_program_holds_is_refused_before_the_work(run, tmp_path, monkeypatch):
+    out, opened = tmp_path / "out.csv", Path.open
+    assert run("predict", "coffee", "I", *ASK, "--out", out).status == 0
+
+    def as_on_windows(path, mode="r", *arguments, **options):
+        if path == out and mode != "rb":
+            raise PermissionError(13, "Permission denied")
+        return opened(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", as_on_windows)
+    assert "Close it" in run("predict", "no-such-model", "I", *ASK, "--out", out).refusal
 
 
 def test_eval_shows_the_confusion_matrix_and_the_baseline(run, tmp_path):

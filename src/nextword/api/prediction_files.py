@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,11 @@ def check_out(out: object, *inputs: object) -> Path | None:
                 first = file.readline(2**20)
             if any(map(path.samefile, _paths(inputs))) or (first and not _OUR_HEADER.search(first)):
                 raise NextwordError(f"{out} is an input, or holds more than predictions. Choose another --out.")
+    try:
+        with suppress(FileNotFoundError):
+            path.open("rb+").close()  # Windows cannot replace a file that a spreadsheet has open
+    except OSError as error:
+        raise NextwordError(f"Cannot replace {out} ({error.strerror}). Close it, or choose another --out.") from None
     return path
 
 

@@ -19,7 +19,7 @@ from nextword.cli.evaluate import eval
 from nextword.cli.finetune import finetune
 from nextword.cli.generate import generate
 from nextword.cli.inspection import export, info, tokenize
-from nextword.cli.output import Expendable, note, write
+from nextword.cli.output import Expendable, note, set_encoding, write
 from nextword.cli.predict import predict
 from nextword.cli.pretrain import pretrain
 from nextword.cli.score import score
@@ -62,8 +62,7 @@ def _nextword(
 def run(arguments: Sequence[str] | None) -> int:
     """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None if closed, as by 2>&-
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a model may say what the locale cannot spell
+    set_encoding(sys.stdout, "backslashreplace")  # a model may say what a terminal cannot show
     with redirect_stderr(cast(TextIO, Expendable(sys.stderr))):
         return _status(list(sys.argv[1:] if arguments is None else arguments))
 

@@ -12,7 +12,7 @@ def cache(
     clear: Annotated[bool, options.switch(None, "--clear", "Remove them. They are rebuilt when needed.")] = False,
     json: options.Json = False,
 ) -> None:
-    """List the compiled kernels and packed weights that are kept on disk.
+    """List the compiled kernels, packed weights and tokenized corpora that are kept on disk.
 
     Example:
       nextword cache --clear

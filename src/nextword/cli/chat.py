@@ -12,7 +12,7 @@ from nextword.api.model import load
 from nextword.api.settings import Settings
 from nextword.cli import options
 from nextword.cli.options import option, switch
-from nextword.cli.output import note, write
+from nextword.cli.output import note, set_encoding, write
 from nextword.cli.strategies import strategy_from
 from nextword.errors import NextwordError
 
@@ -69,6 +69,7 @@ def _lines(interactive: bool) -> Iterator[str]:
     if interactive:
         with suppress(ImportError):
             import readline  # noqa: F401 (it gives `input` editing and a history; Windows has its own)
+    set_encoding(sys.stdin, "strict")
     while sys.stdin:
         try:
             line = input("> " if interactive and sys.stdout.isatty() else "")

@@ -21,7 +21,7 @@ MEASURES = {"mean_logprob": ".2f", "repetition": ".2f", "variety": ".2f", "token
 
 def compare(
     name: options.ModelArgument,
-    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The text, or - to read stdin.")],
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The text, or - to read stdin.")] = "",
     draft: Annotated[str, option(None, "MODEL", "The draft for speculative decoding.")] = LOOKUP,
     amateur: Annotated[str | None, option(None, "MODEL", "Add contrastive decoding against this model.")] = None,
     max_new_tokens: Annotated[int, option(None, "N", "Stop after this many tokens.")] = NEW_TOKENS,
@@ -37,7 +37,7 @@ def compare(
     """Show the decoding strategies side by side.
 
     Examples:
-      nextword compare coffee "" --max-new-tokens 5
+      nextword compare coffee --max-new-tokens 5
       nextword compare gpt2 "I like" --draft distilgpt2 --amateur distilgpt2
     """
     comparison.check_comparison(max_new_tokens, samples, seed)

@@ -1,5 +1,6 @@
 """Results to stdout and notes to stderr. Text is data here: never markup, and never a command to the terminal."""
 
+import io
 import json
 import math
 import os
@@ -43,6 +44,13 @@ class Expendable:
         except OSError:
             with Path(os.devnull).open("wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def set_encoding(stream: TextIO | None, errors: str) -> None:
+    """Windows would give a pipe or a file its local code page, which lacks most of what a text can hold."""
+    if isinstance(stream, io.TextIOWrapper):
+        settled = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+        stream.reconfigure(encoding=None if settled else "utf-8", errors=errors)
 
 
 def write(text: str, end: str = "\n", *, bold: bool = False) -> None:
