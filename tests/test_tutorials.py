@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 
 def small(command):
     command = re.sub(r"\b(distilgpt2|gpt1|gpt2)\b", "published", command)
-    return shlex.split(re.sub(r"--minutes \d+", "--steps 3", command))
+    return shlex.split(re.sub(r"--steps \d+", "--steps 3", command))
 
 
 @pytest.mark.parametrize("name", ["student", "researcher", "engineer"])
