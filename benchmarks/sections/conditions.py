@@ -23,13 +23,13 @@ def run(contest: Contest, options: Namespace) -> Section:
     note = "Each engine has read the prompt before the clock starts, and runs its last token again."
     yield tables.summary(f"{contest.model} late in its context", contest.run({late: OURS + LLAMA}), note)
 
-    # With a thread on every core llama.cpp crawls, so the call is short. Its best is to leave a core free.
+    # With a thread on every core llama.cpp may crawl, so the call is short. Its best is to leave a core free.
     busy = replace(sampled(max(2, options.tokens // 2)), busy=True)
     unaware = replace(F16, most_calls=1)
     aware = [replace(each, label=f"{each.label}, a thread fewer", make=partial(each.make, spare=1)) for each in LLAMA]
     results = contest.but(threads=None).run({busy: [*OURS, unaware, *aware]})
     note = (
         f"{busy.new_tokens} tokens, while another process spins. The thread counts are the defaults, which for "
-        "llama.cpp's own programs is one for each physical core. The limit is measured without that process."
+        "llama.cpp's own programs is one for each physical core. The machine is measured while it is quiet."
     )
     yield tables.summary(f"{contest.model} beside a busy process", results, note)

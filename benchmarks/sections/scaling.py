@@ -29,7 +29,7 @@ def run(contest: Contest, options: Namespace) -> Section:
     ]:
         races = {size: [entrant] for work, entrant in entries.items() for size in (work, _tenfold(work))}
         # Its vocabulary has too few words for thousands of prompts to differ in their first token.
-        results = contest.brief().but(model=model, opening=4).run(races)
+        results = contest.but(model=model, opening=4).run(races)
         for work, entrant in entries.items():
             large = _tenfold(work)
             for column, size in ("Milliseconds", work), ("For ten times as many", large):
@@ -37,9 +37,8 @@ def run(contest: Contest, options: Namespace) -> Section:
                 cells[work.title, column] = tables.figure([1000 * call.seconds for call in calls])
             cells[work.title, "Growth"] = tables.times(results.seconds(entrant, large) / results.seconds(entrant, work))
             cells[work.title, "Its share of the limit"] = tables.percent(results.share(entrant, large))
-    yield tables.table(
-        "Ten times the work", cells, "The `tiny` model at `high`. Time should grow about tenfold, or less."
-    )
+    note = "The `tiny` model at `high`. Time should grow about tenfold, or less."
+    yield tables.table("Ten times the work", cells, note)
 
 
 def _tenfold(work: Workload) -> Workload:

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from benchmarks import __main__ as command
 from benchmarks import chart, limits, tables, targets
 from benchmarks.engines.own import Nextword
 from benchmarks.entrants import CT2, CT2_INT8, F16, HIGH
@@ -14,6 +15,7 @@ from benchmarks.worker import Call
 from benchmarks.workloads import Workload, sampled
 from nextword.backends import Segment
 from nextword.backends.cpu.backend import CpuBackend
+from nextword.errors import NextwordError
 from tests.tiny import save_tiny_model
 
 
@@ -100,3 +102,18 @@ def test_the_chart_reads_the_table_that_is_printed():
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.49, "**neither**"), (1.5, "the floor"), (2, "the target")])
 def test_an_outcome_is_judged_by_its_floor_and_target(ratio, verdict):
     assert f"| {verdict} |" in targets.table([targets.Outcome(targets.DECODE_HIGH, ratio, "a peer")])
+
+
+def test_a_section_that_fails_costs_neither_its_own_tables_nor_the_other_sections(monkeypatch, capsys):
+    def failing(contest, options):
+        yield "the first table"
+        raise NextwordError("the cause")
+
+    def working(contest, options):
+        yield targets.Outcome(targets.BEAM, 5, "a peer")
+
+    monkeypatch.setattr(command, "SECTIONS", {"failing": failing, "working": working})
+    monkeypatch.setattr("sys.argv", ["benchmarks", "--engines", "high", "--text", __file__])
+    assert command.report(command.read_options()) == ["failing"]
+    out, err = capsys.readouterr()
+    assert "the first table" in out and "| a peer | 5.00x |" in out and "the cause" in err
