@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextword.backends import Segment
+from nextword.backends.cpu import isa
 from nextword.backends.cpu.backend import CpuBackend
-from nextword.backends.cpu.records import Matrix
+from nextword.backends.cpu.records import Matrix, unit_of
 
 READ_BYTES = 2**29
 SIDE = 1536
@@ -44,8 +45,8 @@ def measure(threads: int) -> Machine:
 
 
 def operations(matrix: Matrix, rows: int) -> float:
-    """A matrix whose products run at another rate than the 16-bit one is to be weighed here."""
-    return 2 * rows * matrix.inputs * matrix.outputs
+    """An instruction does twice as many on bytes, and half as many on floats."""
+    return 2 * rows * matrix.inputs * matrix.outputs * unit_of(matrix.bits, bool(isa.chosen().dot8)) / 16
 
 
 def cost(backend: CpuBackend, segments: Sequence[Segment]) -> Cost:

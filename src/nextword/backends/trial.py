@@ -18,14 +18,25 @@ class Trial:
 
     def divergence(self, backend: Backend) -> float:
         """The mean KL divergence of `backend` from the exact model; infinite if it overflows."""
-        total = 0.0
-        for text, expected in zip(self.texts.tolist(), self.logprobs, strict=True):
-            try:
-                found = backend.forward([Segment(text, np.arange(len(text)), len(text))]).logprobs()
-            except NotFiniteError:
-                return math.inf
-            total += float(np.sum(np.exp(expected) * (expected - found), dtype=np.float64))
-        return total / self.texts.size
+        return float(np.mean(self.divergences(backend)))
+
+    def divergences(self, backend: Backend) -> list[float]:
+        """The same for each text."""
+        try:
+            pairs = zip(self.logprobs, (_logprobs(backend, text) for text in self.texts), strict=True)
+            return [float(np.sum(np.exp(p) * (p - q), dtype=np.float64)) / len(p) for p, q in pairs]
+        except NotFiniteError:
+            return [math.inf]
+
+
+def _logprobs(backend: Backend, text: NDArray[np.int64]) -> NDArray[np.float32]:
+    return backend.forward([Segment(text.tolist(), np.arange(len(text)), len(text))]).logprobs()
+
+
+def repeating_trial(exact: Backend, count: int, length: int) -> Trial:
+    """Texts of one token each, like rules or unknown characters. Errors repeat along them, and do not average out."""
+    texts = np.random.default_rng(0).integers(exact.vocabulary, size=(count, 1)).repeat(min(length, exact.context), 1)
+    return Trial(texts, np.stack([_logprobs(exact, text) for text in texts]))
 
 
 def sample_trial(exact: Backend, count: int, length: int, after_first: Callable[[], None] = lambda: None) -> Trial:

@@ -18,7 +18,7 @@ from tests.tiny import FAMILIES
 
 def backend(weights, instructions, bits, threads=2, tensor=None):
     widths = dict.fromkeys(packing.matrix_names(weights.spec), bits)
-    arrays = packing.pack(weights.spec, tensor or weights.tensor, instructions.lanes, widths, {})
+    arrays = packing.pack(weights.spec, tensor or weights.tensor, instructions, widths, {})
     return CpuBackend(weights.spec, packing.network(weights.spec, arrays), weights.rows, instructions, threads)
 
 
@@ -57,12 +57,14 @@ def test_few_rows_and_many_read_the_same_weights_at_every_width(instructions, bi
 def test_each_bit_halves_the_error(instructions):
     weights, tokens, expected, _ = tiny("gpt2, several groups")
     errors = [np.abs(run(backend(weights, instructions, bits), tokens) - expected).mean() for bits in INTEGER_BITS]
-    *gains, last = (narrow / wide for narrow, wide in pairwise(errors))
-    assert all(1.5 < gain < 2.5 for gain in gains)
-    assert last > 1.2  # at the widest, the inputs' rounding has caught up
+    for bits, (narrow, wide) in zip(INTEGER_BITS[1:], pairwise(errors), strict=True):
+        # At the widest weights of a unit, the inputs' rounding has caught up. The next unit starts without it.
+        least = 1.2 if bits == max(INTEGER_BITS) or (bits == 8 and instructions.dot8) else 1.5
+        assert least < narrow / wide < (3.5 if bits == 9 and instructions.dot8 else 2.5)
 
 
-def test_the_largest_weights_times_the_largest_inputs_do_not_overflow(instructions):
+@pytest.mark.parametrize(("bits", "error"), [(8, 2e-2), (max(INTEGER_BITS), 1e-3)])
+def test_the_largest_weights_times_the_largest_inputs_do_not_overflow(instructions, bits, error):
     weights, tokens, _, _ = tiny("gpt2, whole groups")
 
     def tensor(name):  # every input of the head is 1000, and every weight of its first two rows is as large as can be
@@ -73,15 +75,11 @@ def test_the_largest_weights_times_the_largest_inputs_do_not_overflow(instructio
             values[0], values[1] = 1, -1
         return values
 
-    logits = (
-        backend(weights, instructions, max(INTEGER_BITS), tensor=tensor)
-        .forward([Segment(tokens[:1], np.arange(1), 1)])
-        .logits
-    )
-    assert logits[0, :2] == pytest.approx([128_000, -128_000], rel=1e-3)
+    logits = backend(weights, instructions, bits, tensor=tensor).forward([Segment(tokens[:1], np.arange(1), 1)]).logits
+    assert logits[0, :2] == pytest.approx([128_000, -128_000], rel=error)
 
 
-@pytest.mark.parametrize("bits", [FLOAT_BITS, 9])
+@pytest.mark.parametrize("bits", [FLOAT_BITS, 7, 9])
 @pytest.mark.parametrize("shape", FAMILIES)
 @settings(max_examples=8)
 @given(cuts=st.sets(st.integers(1, 149), max_size=30), threads=st.integers(1, 4), seed=st.integers(0, 99))
@@ -93,7 +91,7 @@ def test_chunks_slots_and_threads_change_no_bit(instructions, shape, bits, cuts,
     assert (run(model, tokens, cuts | {3, 5}, slots) == expected).all()
 
 
-@pytest.mark.parametrize("bits", [FLOAT_BITS, 10])
+@pytest.mark.parametrize("bits", [FLOAT_BITS, 7, 10])
 @settings(max_examples=10)
 @given(lengths=st.lists(st.integers(1, 40), min_size=1, max_size=7))
 def test_a_ragged_batch_gives_each_sequence_the_bits_that_it_gets_alone(instructions, bits, lengths):
@@ -130,7 +128,7 @@ def test_no_index_out_of_range_reaches_a_kernel(segment):
         backend(tiny("gpt2")[0], isa.chosen(), 8).forward([segment])
 
 
-@pytest.mark.parametrize("bits", [FLOAT_BITS, 10])
+@pytest.mark.parametrize("bits", [FLOAT_BITS, 7, 10])
 def test_overflow_inside_the_model_is_an_error_and_not_a_token(instructions, bits):
     weights = tiny("gpt2")[0]
 

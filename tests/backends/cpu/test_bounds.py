@@ -50,7 +50,7 @@ def test_no_kernel_strays_from_its_arrays_whatever_the_sizes(instructions, seed)
     spec, bits = any_spec(choose), choose([FLOAT_BITS, choose(INTEGER_BITS)])
     random, word, copies = np.random.default_rng(0), Record._word, []
     tensors = {name: random.standard_normal(shape, np.float32) for name, shape in spec.shapes().items()}
-    arrays = packing.pack(spec, tensors.get, instructions.lanes, dict.fromkeys(packing.matrix_names(spec), bits), {})
+    arrays = packing.pack(spec, tensors.get, instructions, dict.fromkeys(packing.matrix_names(spec), bits), {})
     model = CpuBackend(spec, packing.network(spec, arrays), lambda name, ids: tensors[name][ids], instructions, 2)
     model.space.calibrating[0] = choose([0, 1])
 

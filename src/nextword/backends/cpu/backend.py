@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +35,9 @@ class CpuBackend:
         self._spec, self._embeddings, self._team = spec, embeddings, (instructions, threads)
 
         head, sharing = padded(spec.head_width), spec.heads // spec.kv_heads
-        slot_words = spec.layers * spec.kv_heads * 2 * (head // GROUP) * group_words(bool(network.exact))
+        slot_words = spec.layers * spec.kv_heads * 2 * (head // GROUP) * group_words(network.unit)
         self.context, self.slots = context_and_slots(spec.context, 4 * slot_words)  # only used slots take memory
+        self._places = None if network.rotary else embeddings("positions.weight", range(self.context))
         self._block_rows = max(1, ROW_BLOCK // 2 // sharing)
         scratch_words = padded(GROUP * (GROUP + 2) + max(ROW_BLOCK, sharing) * (3 * GROUP + 2 * head + 1))
         first = network.layers[0]
@@ -46,7 +48,6 @@ class CpuBackend:
             qkv=_floats(MAX_ROWS, padded(first.qkv.outputs)),
             mixed=_floats(MAX_ROWS, padded(first.out.inputs)),
             up=_floats(MAX_ROWS, padded(first.up.outputs)),
-            inner=_floats(MAX_ROWS, padded(first.down.inputs)),
             encoded=_floats(MAX_ROWS, padded(max(spec.width, first.out.inputs, first.down.inputs))),
             scratch=_floats(threads, scratch_words),
             scratch_words=scratch_words,
@@ -76,8 +77,8 @@ class CpuBackend:
 
         hidden = self.space.hidden[: len(tokens), : self._spec.width]
         hidden[:] = self._embeddings("tokens.weight", tokens)
-        if not self.network.rotary:
-            hidden += self._embeddings("positions.weight", positions)
+        if self._places is not None:
+            hidden += self._places[positions]
         logits = np.empty((len(scored_rows), padded(self.vocabulary)), np.float32)
         normalizers = np.empty((len(scored_rows), 2), np.float32)
         products = np.empty((len(tokens), self._spec.layers, self._spec.heads, watched), np.float32)
@@ -120,10 +121,13 @@ class CpuBackend:
                 weights = np.exp((scores - scores.max(-1, keepdims=True)) * self._spec.head_width**-0.5)
                 yield weights / weights.sum(-1, keepdims=True)
 
-    def _rotations(self, positions: list[int]) -> NDArray[np.float32]:
-        """The angles are rounded to float32, as they were in training; far into a context, the rounding shows."""
+    @cached_property
+    def _frequencies(self) -> NDArray[np.float32]:
         width = self._spec.head_width
         exponents = np.arange(0, width, 2, dtype=np.float32) / np.float32(width)
-        frequencies = 1 / (np.float64(self._spec.rotary_base or 0) ** exponents).astype(np.float32)
-        angles = np.outer(np.array(positions, np.float32), frequencies)
+        return np.reciprocal((np.float64(self._spec.rotary_base or 0) ** exponents).astype(np.float32))
+
+    def _rotations(self, positions: list[int]) -> NDArray[np.float32]:
+        """The angles are rounded to float32, as they were in training; far into a context, the rounding shows."""
+        angles = np.array(positions, np.float32)[:, None] * self._frequencies
         return np.concatenate([np.cos(angles), np.sin(angles)], axis=1)

@@ -26,7 +26,7 @@ def load_backend(checkpoint: Checkpoint, precision: Precision | Literal["draft"]
 
     def build() -> Arrays:
         with working(f"Packing {checkpoint.name} at {precision} precision (once)"):
-            return calibrate(weights, instructions.lanes, promise, run)
+            return calibrate(weights, instructions, promise, run)
 
     version = store.digest(code_version(), weights.fingerprint)
     label = f"{checkpoint.source.repository or checkpoint.source.folder} {precision} {instructions.name}"

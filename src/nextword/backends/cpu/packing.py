@@ -2,30 +2,33 @@
 
 A matrix is cut into panels of `lanes` outputs and groups of GROUP inputs, and stored [panel][group], so a thread reads
 its panel front to back. At 32 bits a group is [input][lane] floats. Otherwise it is two runs of `bits` vectors, then
-a bfloat16 scale for each lane. Each 32-bit lane of a run is two 16-bit streams, for the even and the odd inputs, and
-each stream holds RUN signed weights, high bit first.
+a bfloat16 scale for each lane. Each 32-bit lane of a run is two 16-bit streams or four 8-bit ones, which take the
+inputs in turn. A stream holds as many weights as its unit has bits, high bit first.
 
-One shift unpacks a weight of any width: it moves the weight's bits to the top of a 16-bit integer. The bits of later
-weights stay below them and are not masked off. Packing goes from last to first, and so rounds each weight knowing them.
+One shift unpacks a weight of any width: it moves the weight's bits to the top of a unit. The bits of later weights
+stay below them and are not masked off. Packing goes from last to first, and so rounds each weight knowing them.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextword.backends.cpu.isa import InstructionSet
 from nextword.backends.cpu.records import (
     ACTIVATIONS,
     FLOAT_BITS,
     GROUP,
-    RUN,
+    RUNS,
     WEIGHT_LENGTH,
     Layer,
     Matrix,
     Network,
     Norm,
     padded,
+    unit_of,
 )
 from nextword.spec import ModelSpec
 
@@ -33,6 +36,10 @@ Arrays = dict[str, NDArray[Any]]
 Vector = NDArray[np.float32]
 
 _SLAB = 512  # outputs that are packed at once, so that the working arrays stay in the CPU's cache
+# The inverse of the kernels' `rotate`: Sylvester's Hadamard matrix over GROUP.
+_UNROTATE: Vector = functools.reduce(
+    np.kron, [np.array([[0.5, 0.5], [0.5, -0.5]], np.float32)] * (GROUP.bit_length() - 1)
+)
 
 
 def matrix_names(spec: ModelSpec) -> list[str]:
@@ -43,24 +50,30 @@ def _pad(array: Vector) -> Vector:
     return np.pad(array.astype(np.float32, copy=False), [(0, padded(size) - size) for size in array.shape])
 
 
-def _quantize(groups: Vector, bits: int) -> NDArray[np.uint16]:
-    """[panel, group, input, lane] floats to [panel, group, 16-bit words]."""
+def _quantize(groups: Vector, bits: int, instructions: InstructionSet) -> NDArray[np.uint8]:
+    """[panel, group, input, lane] floats to [panel, group, bytes]."""
     panels, count, _, lanes = groups.shape
-    step, lengths = 2 ** (16 - bits), np.sqrt(np.einsum("pgil,pgil->pgl", groups, groups, dtype=np.float64))
-    needed = np.maximum(np.abs(groups).max(axis=2) / (2**15 - step / 2 - 1), lengths / (WEIGHT_LENGTH - 4 * step))
+    unit = unit_of(bits, bool(instructions.dot8))
+    step, kind = 2 ** (unit - bits), np.dtype(f"u{unit // 8}")
+    needed = np.abs(groups).max(axis=2) / (2 ** (unit - 1) - step / 2 - 1)
+    if unit == 16:
+        lengths = np.sqrt(np.einsum("pgil,pgil->pgl", groups, groups, dtype=np.float64))
+        needed = np.maximum(needed, lengths / (WEIGHT_LENGTH - 4 * step))
     scales = (needed.clip(1e-30).astype(np.float32).view(np.uint32) + 0xFFFF) & 0xFFFF0000  # up to a bfloat16
-    wanted = (groups / scales.view(np.float32)[:, :, None]).reshape(panels, count, -1, RUN, 2, lanes)
-    streams = np.zeros((bits, panels, count, wanted.shape[2], 2, lanes), np.uint16)
-    for field in reversed(range(RUN)):
-        word, offset = divmod(field * bits, 16)
-        straddles = offset + bits > 16
-        below = streams[word + 1] >> (16 - offset) if straddles else streams[word] << offset
-        top = np.rint((wanted[:, :, :, field] - below) / step).astype(np.int16).view(np.uint16) << (16 - bits)
+    wanted = groups / scales.view(np.float32)[:, :, None] + (instructions.byte_offset if unit == 8 else 0)
+    wanted = wanted.reshape(panels, count, RUNS, unit, -1, lanes)
+    streams = np.zeros((bits, panels, count, RUNS, 32 // unit, lanes), kind)
+    for field in reversed(range(unit)):
+        word, offset = divmod(field * bits, unit)
+        straddles = offset + bits > unit
+        below = streams[word + 1] >> (unit - offset) if straddles else streams[word] << offset
+        top = np.rint((wanted[:, :, :, field] - below) / step).astype(np.int16).astype(kind) << (unit - bits)
         streams[word] |= top >> offset
         if straddles:
-            streams[word + 1] |= top << (16 - offset)
-    words = np.stack([streams[..., 0, :], streams[..., 1, :]], axis=-1).transpose(1, 2, 3, 0, 4, 5)
-    return np.concatenate([words.reshape(panels, count, -1), (scales >> 16).astype(np.uint16)], axis=2)
+            streams[word + 1] |= top << (unit - offset)
+    words = np.stack(list(np.moveaxis(streams, -2, 0)), axis=-1).transpose(1, 2, 3, 0, 4, 5)
+    parts = words.reshape(panels, count, -1), (scales >> 16).astype(np.uint16)
+    return np.concatenate([part.view(np.uint8) for part in parts], axis=2)
 
 
 def _relative(power: Vector) -> Vector:
@@ -68,25 +81,29 @@ def _relative(power: Vector) -> Vector:
     return np.asarray((power + 0.1 * np.median(power)) / (power.mean() + 1e-30) + 1e-4, np.float32)
 
 
-def pack_matrix(weight: Vector, bias: Vector, bits: int, lanes: int, moments: tuple[Vector, Vector] | None) -> Arrays:
+def pack_matrix(
+    weight: Vector, bias: Vector, bits: int, instructions: InstructionSet, moments: tuple[Vector, Vector] | None
+) -> Arrays:
     """Pack [outputs, inputs] weights. `moments` are the mean and the variance of each input.
 
     Rounding a weight costs in proportion to its input, and a few inputs of a trained GPT are huge. So the mean input's
     product, which is constant, moves into the bias unrounded, and a loud input is turned down while its weights are
-    turned up. The fourth root would minimise the error if a group's scale followed its average weight. It follows the
-    largest, and the eighth root measures better.
+    turned up, by the fourth root that makes the product of their powers least. A group's scale follows its largest
+    number, so a rotation with random signs then spreads each outlier over its group (as in QuIP#, Tseng et al. 2024).
     """
     centre, gain = np.zeros(weight.shape[1], np.float32), np.ones(weight.shape[1], np.float32)
     if moments is not None:
         centre, variance = moments
-        gain = (_relative(np.einsum("oi,oi->i", weight, weight)) / _relative(variance)) ** 0.125
+        gain = (_relative(np.einsum("oi,oi->i", weight, weight)) / _relative(variance)) ** 0.25
+    gain[np.random.default_rng(0).random(len(gain)) < 0.5] *= -1
     slabs, shifts = [], []
     for start in range(0, len(weight), _SLAB):
         slab = weight[start : start + _SLAB]
         shifts.append(np.einsum("oi,i->o", slab, centre, dtype=np.float64))
         slab = _pad(slab / gain)
-        groups = np.ascontiguousarray(slab.reshape(-1, lanes, slab.shape[1] // GROUP, GROUP).transpose(0, 2, 3, 1))
-        slabs.append(groups.ravel() if bits == FLOAT_BITS else _quantize(groups, bits).ravel().view(np.float32))
+        groups = slab.reshape(-1, instructions.lanes, slab.shape[1] // GROUP, GROUP).transpose(0, 2, 3, 1)
+        packed = groups if bits == FLOAT_BITS else _quantize(_UNROTATE @ groups, bits, instructions)
+        slabs.append(packed.ravel().view(np.float32))
     return {
         "shape": np.array([*weight.shape, bits]),
         "weights": np.concatenate(slabs),
@@ -99,7 +116,7 @@ def pack_matrix(weight: Vector, bias: Vector, bits: int, lanes: int, moments: tu
 def pack(
     spec: ModelSpec,
     tensor: Callable[[str], Vector],
-    lanes: int,
+    instructions: InstructionSet,
     bits: Mapping[str, int],
     moments: Mapping[str, tuple[Vector, Vector]],
 ) -> Arrays:
@@ -109,7 +126,10 @@ def pack(
     for name, width in bits.items():
         weight = tensor("tokens.weight" if name == "head" and spec.tied_head else f"{name}.weight")
         bias = tensor(f"{name}.bias") if f"{name}.bias" in shapes else np.zeros(len(weight), np.float32)
-        packed = pack_matrix(weight, bias, width, lanes, moments.get(name))
+        if name == "head":  # its rows are much alike, and what they share needs no rounding
+            mean = weight.mean(axis=0)
+            weight, arrays["mean_row"] = weight - mean, _pad(mean)
+        packed = pack_matrix(weight, bias, width, instructions, moments.get(name))
         arrays |= {f"{name}.{part}": array for part, array in packed.items()}
     return arrays
 
@@ -149,8 +169,9 @@ def network(spec: ModelSpec, arrays: Arrays) -> Network:
         rms_norm=spec.rms_norm,
         norm_epsilon=float(spec.norm_epsilon),
         rotary=spec.rotary_base is not None,
-        exact=layers[0].qkv.bits == FLOAT_BITS,
+        unit=unit_of(layers[0].qkv.bits, False),
         layers=layers,
         final_norm=norm("final_norm"),
         head=matrix("head"),
+        mean_row=arrays["mean_row"],
     )

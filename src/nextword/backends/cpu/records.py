@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-Floats = Annotated[Any, "float32"]  # 32-bit words: a float, or a pair of 16-bit integers
+Floats = Annotated[Any, "float32"]  # 32-bit words: a float, two 16-bit integers or four 8-bit ones
 Ints = Annotated[Any, "int64"]
 
 GROUP = 64  # inputs that share a scale, and keys that attention takes at once
-RUN = 16  # weights in one lane that are bit-packed together: a run of b-bit weights fills b 16-bit words
+RUNS = 2  # in a group: see `packing.py`
 INTEGER_BITS = range(4, 14)  # past 13 bits, rounding the inputs costs more than rounding the weights
-# The Euclidean lengths of a group's integers. By the Cauchy-Schwarz inequality no sum passes 2^31, whatever the input.
+# The Euclidean lengths of a group of 16-bit integers. By the Cauchy-Schwarz inequality no sum then passes 2^31.
 WEIGHT_LENGTH, INPUT_LENGTH, HEAD_LENGTH = 2.0**17, 16376.0, 32760.0
 FLOAT_BITS = 32
 ROW_BLOCK = 96  # rows in one task of a matrix product, and queries in one of attention
@@ -28,9 +28,14 @@ def padded(count: int) -> int:
     return (count + GROUP - 1) // GROUP * GROUP
 
 
-def group_words(exact: bool) -> int:
-    """The words of an encoded group: its floats, or its 16-bit integers and then their scale."""
-    return GROUP if exact else GROUP // 2 + 1
+def unit_of(bits: int, has_dot8: bool) -> int:
+    """The bits of the numbers that are multiplied, for weights that are stored in `bits`."""
+    return FLOAT_BITS if bits == FLOAT_BITS else 8 if has_dot8 and bits <= 8 else 16
+
+
+def group_words(unit: int) -> int:
+    """The words of an encoded group: its numbers, a scale if they are integers, and a correction if they are bytes."""
+    return GROUP * unit // 32 + (unit <= 16) + (unit == 8)
 
 
 class Record:
@@ -55,7 +60,7 @@ class Record:
 
 @dataclass
 class Matrix(Record):
-    """y = W ((x - centre) * gain) + bias, with W in the layout that `packing.py` describes."""
+    """y = W H ((x - centre) * gain) + bias. `packing.py` describes W, and the rotation H, which floats do without."""
 
     outputs: int
     inputs: int
@@ -98,10 +103,11 @@ class Network(Record):
     rms_norm: int
     norm_epsilon: float
     rotary: int
-    exact: int  # keys and values are floats, not 16-bit integers
+    unit: int  # the bits of keys and values: floats, or 16-bit integers
     layers: list[Layer]
     final_norm: Norm
     head: Matrix
+    mean_row: Floats  # [padded width]: what all rows of the head have in common, and is kept out of it
 
     @property
     def matrices(self) -> list[Matrix]:
@@ -123,7 +129,6 @@ class Workspace(Record):
     qkv: Floats  # [rows, (heads + 2 * kv_heads) * head_width]
     mixed: Floats  # [rows, heads * head_width]
     up: Floats  # [rows, feed-forward width, twice if gated]
-    inner: Floats  # [rows, feed-forward width]
     encoded: Floats  # [groups, rows, group words]: the input of the matrix product under way
     scratch: Floats  # [threads, scratch_words]
     scratch_words: int

@@ -38,7 +38,10 @@ def _quota() -> int | None:
 
 
 def _relax_address() -> int:
-    call = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield  # type: ignore[attr-defined]
+    if sys.platform == "win32":
+        call = ctypes.windll.kernel32.SwitchToThread
+    else:
+        call = ctypes.CDLL(None).sched_yield
     return ctypes.cast(call, ctypes.c_void_p).value or 0
 
 

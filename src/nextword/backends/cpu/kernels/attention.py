@@ -1,33 +1,45 @@
 """Causal attention over a cache of slots."""
 
+from nextword.backends.cpu.kernels.groups import decode, encode, group_words, padded, steps
+from nextword.backends.cpu.kernels.integers import dot_each
 from nextword.backends.cpu.kernels.language import LANES, inlined, kernel
 from nextword.backends.cpu.kernels.team import scratch, share
-from nextword.backends.cpu.kernels.tiles import BLOCK_WORDS, PAIRS, decode, encode, group_words, multiply, padded
+from nextword.backends.cpu.kernels.tiles import BLOCK_WORDS, add_scaled, multiply
 from nextword.backends.cpu.kernels.vectors import (
     SQUARE,
     as_ints,
     clear,
     exp,
+    fetch,
     fma,
     keep_first,
     largest,
     load,
     maximum,
-    prefetch,
     splat,
     sqrt,
     store,
     total,
     transpose,
 )
-from nextword.backends.cpu.records import GROUP, HEAD_LENGTH, SLOT_BLOCK, Floats, Ints, Network, Pass, Worker
+from nextword.backends.cpu.records import (
+    FLOAT_BITS,
+    GROUP,
+    HEAD_LENGTH,
+    SLOT_BLOCK,
+    Floats,
+    Ints,
+    Network,
+    Pass,
+    Worker,
+)
 
 MASKED = -3e38
 
 
 @inlined
 def _head_words(net: Network) -> int:
-    return padded(net.head_width) // GROUP * group_words(net.exact != 0)
+    return padded(net.head_width) // GROUP * group_words(net.unit)
 
 
 @inlined
@@ -47,14 +59,14 @@ def _head(batch: Pass, row: int, head: int) -> Floats:
 @inlined
 def _encode_head(net: Network, source: Floats, target: Floats, stride: int) -> None:
     for start in range(0, net.head_width, GROUP):
-        encode(source + start, net.head_width - start, net.exact != 0, HEAD_LENGTH, target + start // GROUP * stride)
+        encode(source + start, net.head_width - start, net.unit, HEAD_LENGTH, target + start // GROUP * stride)
 
 
 @kernel
 def remember(worker: Worker, batch: Pass, layer: int) -> None:
     """Rotate each row's queries and keys by its position, and write its keys and values to its slot."""
     net = batch.network
-    half, stride = net.head_width // 2, group_words(net.exact != 0)
+    half, stride = net.head_width // 2, group_words(net.unit)
     for block in share(worker, batch.blocks):
         for row in range(batch.block_starts[block], batch.block_starts[block + 1]):
             cos = batch.rotations + row * net.head_width
@@ -71,13 +83,26 @@ def remember(worker: Worker, batch: Pass, layer: int) -> None:
 
 
 @kernel
-def _key_block(keys: Floats, entries: Ints, count: int, exact: bool, block: Floats) -> None:
-    """Turn one group of up to LANES keys into a block, with a key in each lane."""
-    for lane in range(0, min(count, LANES), SQUARE):
-        for step in range(0, GROUP if exact else PAIRS, SQUARE):
-            transpose(keys + step, entries + lane, block + (step * LANES + lane))
-    for lane in range(0 if exact else min(count, LANES)):
-        block[PAIRS * LANES + lane] = keys[entries[lane] + PAIRS]
+def _score(
+    count: int, keys: int, unit: int, queries: Floats, cache: Floats, entries: Ints, block: Floats, out: Floats
+) -> None:
+    """Add each query's products with one group of up to LANES keys.
+
+    The keys are turned into a block, with one in each lane. A lone query is not worth that, and sums of integers are
+    the same in any order.
+    """
+    alone, scales = count == 1 and unit != FLOAT_BITS, block + steps(unit) * LANES
+    for lane in range(0 if unit == FLOAT_BITS else keys):
+        scales[lane] = cache[entries[lane] + steps(unit)]
+    for lane in range(0, keys, SQUARE):
+        if alone:
+            dot_each(cache, entries + lane, queries, block + lane)
+        for step in range(0, 0 if alone else steps(unit), SQUARE):
+            transpose(cache + step, entries + lane, block + (step * LANES + lane))
+    if alone:
+        add_scaled(load(block), load(scales), queries[steps(unit)], out)
+    else:
+        multiply(count, unit, queries, block, out, block, 0)
 
 
 @inlined
@@ -97,36 +122,46 @@ def _weigh(scores: Floats, stride: int, visible: int, scale: float, peak: Floats
 def _mix(
     count: int,
     keys: int,
-    exact: bool,
+    unit: int,
     weights: Floats,
     values: Floats,
     entries: Ints,
     lane: int,
     block: Floats,
     out: Floats,
+    ahead: Floats,
+    ahead_words: int,
 ) -> None:
-    """Add LANES dimensions of the weighted values to each query's sums. Both ways make the same sums in one order."""
+    """Add LANES dimensions of the weighted values to each query's sums. Both ways make the same sums in one order.
+
+    Meanwhile `ahead_words` of the same slots are fetched at `ahead`.
+    """
     if count == 1:
         sums = splat(0.0)
         for key in range(keys):
-            sums = fma(decode(values + entries[key], lane, exact), weights[key], sums)
+            fetch(ahead + entries[key], ahead_words)
+            sums = fma(decode(values + entries[key], lane, unit), weights[key], sums)
         store(out, load(out) + sums)
     else:
         for key in range(GROUP):
-            store(block + key * LANES, decode(values + entries[key], lane, exact))
-        multiply(count, True, weights, block, out, block, 0)
+            fetch(ahead + entries[key], ahead_words)
+            store(block + key * LANES, decode(values + entries[key], lane, unit))
+        multiply(count, FLOAT_BITS, weights, block, out, block, 0)
 
 
 @kernel
-def _attend_block(batch: Pass, layer: int, kv_head: int, first: int, rows: int, block: Floats) -> None:
+def _attend_block(worker: Worker, batch: Pass, layer: int, kv_head: int, first: int, rows: int) -> None:
     """Attend from `rows` rows of one sequence, with all the query heads that share `kv_head`.
 
     Keys come GROUP at a time, counted from position 0, into a running softmax (Milakov and Gimelshein 2018). A masked
     key adds exactly zero, so a row's result does not depend on the rows beside it.
     """
-    net, cache, table = batch.network, batch.space.cache, batch.tables + batch.table_starts[first]
-    exact, width, sharing = net.exact != 0, padded(net.head_width), net.heads // net.kv_heads
-    count, words, last = rows * sharing, group_words(exact), batch.positions[first] + rows - 1
+    net, table, block = batch.network, batch.tables + batch.table_starts[first], scratch(worker, batch)
+    cache = batch.space.cache + _entry(net, layer, kv_head, 0)
+    slot_words, block_words = _entry(net, 0, 0, 1), _entry(net, 0, 0, SLOT_BLOCK)
+    next_head = cache + _entry(net, 0, worker.threads, 0)  # the one that this thread is likely to take
+    unit, width, sharing = net.unit, padded(net.head_width), net.heads // net.kv_heads
+    count, words, last = rows * sharing, group_words(unit), batch.positions[first] + rows - 1
     stride = count * LANES
     entries = as_ints(block + BLOCK_WORDS)  # [GROUP]
     scores = block + (BLOCK_WORDS + 2 * GROUP)  # [GROUP / LANES, count, LANES]
@@ -145,14 +180,13 @@ def _attend_block(batch: Pass, layer: int, kv_head: int, first: int, rows: int, 
     for start in range(0, last + 1, GROUP):
         keys = min(GROUP, last + 1 - start)
         for key in range(GROUP):
-            entries[key] = _entry(net, layer, kv_head, table[min(start + key, last)])
-            for offset in range(0, 8 * _head_words(net) + 60 if key < keys else 0, 64):
-                prefetch(cache + entries[key], offset)
+            slot = table[min(start + key, last)]
+            entries[key] = slot // SLOT_BLOCK * block_words + slot % SLOT_BLOCK * slot_words
         clear(scores, count * GROUP // LANES)
-        for lane in range(0, GROUP, LANES):
+        for lane in range(0, keys, LANES):
             for group in range(width // GROUP):
-                _key_block(cache + group * words, entries + lane, keys - lane, exact, block)
-                multiply(count, exact, queries + group * count * words, block, scores + lane * count, block, 0)
+                own, out = queries + group * count * words, scores + lane * count
+                _score(count, min(LANES, keys - lane), unit, own, cache + group * words, entries + lane, block, out)
 
         for query in range(count if start < batch.watched else 0):
             head = ((first + query // sharing) * net.depth + layer) * net.heads + kv_head * sharing + query % sharing
@@ -173,7 +207,9 @@ def _attend_block(batch: Pass, layer: int, kv_head: int, first: int, rows: int, 
 
         for lane in range(0, width, LANES):
             values = cache + (_head_words(net) + lane // GROUP * words)
-            _mix(count, keys, exact, weights, values, entries, lane % GROUP, block, mixed + lane * count)
+            out, portion = mixed + lane * count, slot_words * LANES // width + 1
+            ahead = next_head + lane // LANES * portion
+            _mix(count, keys, unit, weights, values, entries, lane % GROUP, block, out, ahead, portion)
 
     for query in range(count):
         mass, head = total(load(masses + query * LANES)), kv_head * sharing + query % sharing
@@ -186,8 +222,11 @@ def _attend_block(batch: Pass, layer: int, kv_head: int, first: int, rows: int, 
 
 @kernel
 def attend(worker: Worker, batch: Pass, layer: int) -> None:
+    """Single rows are bundled, since their keys lie side by side, and beams or guesses have most in common."""
     kv_heads = batch.network.kv_heads
-    for task in share(worker, batch.blocks * kv_heads):
-        block = batch.blocks - 1 - task % batch.blocks  # later rows see more keys, so they start first
-        first, end = batch.block_starts[block], batch.block_starts[block + 1]
-        _attend_block(batch, layer, task // batch.blocks, first, end - first, scratch(worker, batch))
+    bundle = max(1, batch.blocks * kv_heads // (4 * worker.threads)) if batch.blocks == batch.rows else 1
+    for task in share(worker, (batch.blocks + bundle - 1) // bundle * kv_heads):
+        end = batch.blocks - task // kv_heads * bundle  # later rows see more keys, so they start first
+        for block in range(max(0, end - bundle), end):
+            first = batch.block_starts[block]
+            _attend_block(worker, batch, layer, task % kv_heads, first, batch.block_starts[block + 1] - first)

@@ -1,11 +1,11 @@
 """The forward pass, and the two calls by which threads enter it."""
 
 from nextword.backends.cpu.kernels.attention import attend, remember
+from nextword.backends.cpu.kernels.groups import padded
 from nextword.backends.cpu.kernels.language import I64, LANES, Builder, kernel, primitive
-from nextword.backends.cpu.kernels.linear import linear
-from nextword.backends.cpu.kernels.rows import activate, log_sum_exp, normalize
+from nextword.backends.cpu.kernels.linear import ACTIVATE_AND_ADD, ADD, SET, linear
+from nextword.backends.cpu.kernels.rows import finish_logits, normalize
 from nextword.backends.cpu.kernels.team import PATIENT_SPINS, add, read, share, spin, write
-from nextword.backends.cpu.kernels.tiles import padded
 from nextword.backends.cpu.kernels.vectors import load, store
 from nextword.backends.cpu.records import CLAIMED, FINISHED, GENERATION, HELPING, POSTED, Floats, Pass, Worker
 
@@ -30,7 +30,7 @@ def forward(worker: Worker, batch: Pass) -> None:
         layer = net.layers[depth]
         if not net.post_norm:
             normalize(worker, net, layer.attention_norm, rows, hidden, normed)
-        linear(worker, batch, layer.qkv, rows, normed, space.qkv, False)
+        linear(worker, batch, layer.qkv, rows, normed, space.qkv, SET)
         remember(worker, batch, depth)
         attend(worker, batch, depth)
         if depth + 1 == net.depth:  # the other rows have left their keys and values, and are of no more use
@@ -42,18 +42,17 @@ def forward(worker: Worker, batch: Pass) -> None:
                 space.normed if net.post_norm else hidden,
                 space.qkv,
             )
-        linear(worker, batch, layer.out, rows, mixed, hidden, True)
+        linear(worker, batch, layer.out, rows, mixed, hidden, ADD)
         normalize(worker, net, layer.attention_norm if net.post_norm else layer.feed_forward_norm, rows, hidden, normed)
-        linear(worker, batch, layer.up, rows, normed, space.up, False)
-        activate(worker, net, layer.down.inputs, rows, space.up, space.inner)
-        linear(worker, batch, layer.down, rows, space.inner, hidden, True)
+        linear(worker, batch, layer.up, rows, normed, space.up, SET)
+        linear(worker, batch, layer.down, rows, space.up, hidden, ACTIVATE_AND_ADD)
         if net.post_norm:
             normalize(worker, net, layer.feed_forward_norm, rows, hidden, hidden)
 
     if not net.post_norm:
         normalize(worker, net, net.final_norm, rows, hidden, hidden)
-    linear(worker, batch, net.head, batch.scored, hidden, batch.logits, False)
-    log_sum_exp(worker, net.head.outputs, batch.scored, batch.logits, batch.normalizers)
+    linear(worker, batch, net.head, batch.scored, hidden, batch.logits, SET)
+    finish_logits(worker, net, batch.scored, hidden, batch.logits, batch.normalizers)
 
 
 @primitive

@@ -1,51 +1,58 @@
 """Matrix products over packed weights."""
 
-from nextword.backends.cpu.kernels.language import LANES, kernel
+from nextword.backends.cpu.kernels.groups import encode, group_words, padded, unit_of
+from nextword.backends.cpu.kernels.language import LANES, inlined, kernel
+from nextword.backends.cpu.kernels.rows import activation
 from nextword.backends.cpu.kernels.team import scratch, share
-from nextword.backends.cpu.kernels.tiles import BLOCK_WORDS, encode, group_words, multiply_packed, packed_words, padded
-from nextword.backends.cpu.kernels.vectors import clear, fma, load, store
+from nextword.backends.cpu.kernels.tiles import BLOCK_WORDS, multiply_packed, packed_words
+from nextword.backends.cpu.kernels.vectors import clear, fetch, fma, keep_first, load, rotate, store
 from nextword.backends.cpu.records import FLOAT_BITS, GROUP, INPUT_LENGTH, ROW_BLOCK, Floats, Matrix, Pass, Worker
 
-ENCODED_TOGETHER = 16  # rows; their groups then fill whole cache lines, which no other thread writes
+ENCODED_TOGETHER = 32  # groups; fewer would not be worth a task
 LONGEST_SPAN = 16  # panels in a task
+SET, ADD, ACTIVATE_AND_ADD = range(3)  # whether the product is added to its target, and its input first activated
 
 
-@kernel
-def _gather_moments(worker: Worker, matrix: Matrix, rows: int, source: Floats) -> None:
-    width = padded(matrix.inputs)
-    for task in share(worker, width // LANES):
-        sums, squares = matrix.moments + task * LANES, matrix.moments + (width + task * LANES)
-        for row in range(rows):
-            x = load(source + (row * width + task * LANES))
+@inlined
+def _balance(batch: Pass, matrix: Matrix, row: Floats, start: int, activated: bool, target: Floats) -> None:
+    """The group of a row's inputs from `start` on, as the packed weights expect it."""
+    for lane in range(start, start + GROUP, LANES):
+        x = activation(batch.network, row + lane, matrix.inputs) if activated else load(row + lane)
+        if batch.space.calibrating[0]:
+            sums, squares = matrix.moments + lane, matrix.moments + (padded(matrix.inputs) + lane)
             store(sums, load(sums) + x)
             store(squares, fma(x, x, load(squares)))
+        x = (x - load(matrix.centre + lane)) * load(matrix.gain + lane)
+        store(target + (lane - start), keep_first(x, matrix.inputs - lane, 0.0))
+    if matrix.bits != FLOAT_BITS:
+        rotate(target)
 
 
 @kernel
-def _encode_rows(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Floats) -> None:
-    width, exact, balanced = padded(matrix.inputs), matrix.bits == FLOAT_BITS, scratch(worker, batch)
-    for task in share(worker, (rows + ENCODED_TOGETHER - 1) // ENCODED_TOGETHER):
-        for row in range(task * ENCODED_TOGETHER, min(rows, (task + 1) * ENCODED_TOGETHER)):
-            for start in range(0, width, GROUP):
-                for lane in range(start, start + GROUP, LANES):
-                    x = load(source + (row * width + lane))
-                    store(balanced + (lane - start), (x - load(matrix.centre + lane)) * load(matrix.gain + lane))
-                target = batch.space.encoded + (start // GROUP * rows + row) * group_words(exact)
-                encode(balanced, matrix.inputs - start, exact, INPUT_LENGTH, target)
+def _encode_rows(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Floats, activated: bool) -> None:
+    """A task is some groups of every row, so that few rows are shared among threads too."""
+    unit, groups, balanced = unit_of(matrix.bits), padded(matrix.inputs) // GROUP, scratch(worker, batch)
+    stride = padded(2 * matrix.inputs if activated and batch.network.gated else matrix.inputs)
+    span = max(1, ENCODED_TOGETHER // max(rows, 1))
+    for task in share(worker, (groups + span - 1) // span):
+        for group in range(task * span, min(groups, (task + 1) * span)):
+            for row in range(rows):
+                fetch(source + ((row + 4) * stride + group * GROUP), GROUP)
+                _balance(batch, matrix, source + row * stride, group * GROUP, activated, balanced)
+                target = batch.space.encoded + (group * rows + row) * group_words(unit)
+                encode(balanced, GROUP, unit, INPUT_LENGTH, target)
 
 
 @kernel
-def linear(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Floats, target: Floats, add: bool) -> None:
-    """target[rows] = matrix(source[rows]), or += with `add`.
+def linear(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Floats, target: Floats, mode: int) -> None:
+    """target[rows] = matrix(source[rows]), in the way that `mode` says.
 
     A task is a span of panels, which lie in one piece and are read front to back. A few rows cost only the time to
     read the packed bits, so their spans are long. Many rows cost their arithmetic, and short spans share that evenly.
     """
-    if batch.space.calibrating[0]:
-        _gather_moments(worker, matrix, rows, source)
-    _encode_rows(worker, batch, matrix, rows, source)
+    _encode_rows(worker, batch, matrix, rows, source, mode == ACTIVATE_AND_ADD)
     bits, width, groups = matrix.bits, padded(matrix.outputs), padded(matrix.inputs) // GROUP
-    panels, size, stride = width // LANES, packed_words(bits), group_words(bits == FLOAT_BITS)
+    panels, size, stride = width // LANES, packed_words(bits), group_words(unit_of(bits))
     span = max(1, min(panels // (2 * worker.threads), LONGEST_SPAN, ROW_BLOCK // max(rows, 1)))
     spans, block = (panels + span - 1) // span, scratch(worker, batch)
     sums = block + BLOCK_WORDS
@@ -53,6 +60,7 @@ def linear(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Float
         start, first = task % spans * span, task // spans * ROW_BLOCK
         count = min(ROW_BLOCK, rows - first)
         for panel in range(start, min(start + span, panels)):
+            fetch(matrix.bias + panel * LANES, LANES)
             clear(sums, count)
             for group in range(groups):
                 packed = matrix.weights + (panel * groups + group) * size
@@ -64,4 +72,4 @@ def linear(worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Float
             bias = load(matrix.bias + panel * LANES)
             for row in range(count):
                 out, y = target + ((first + row) * width + panel * LANES), load(sums + row * LANES) + bias
-                store(out, load(out) + y if add else y)
+                store(out, y if mode == SET else load(out) + y)

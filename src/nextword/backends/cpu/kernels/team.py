@@ -38,7 +38,7 @@ def advance(builder: Builder, counter: Ints, expected: int) -> bool:
 
 @primitive
 def _pause(builder: Builder) -> None:
-    if ISA.name != "portable":
+    if ISA.name.startswith("avx"):
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
 
