@@ -19,7 +19,7 @@ class Nextword(Engine):
     def __init__(self, model: str, threads: int | None, precision: str = "high", draft: str | None = None) -> None:
         self.model, self.draft = nextword.load(model, precision=precision, threads=threads), draft
         if draft:
-            self.model.companion(draft)  # now, or the record would keep every backend that packing it tries
+            self.model.companion(draft, draft=True)  # now, or the record would keep every backend that packing it tries
         self.scratch = tempfile.TemporaryDirectory()
         self.passes: list[tuple[CpuBackend, list[Segment]]] = []
         forward = CpuBackend.forward

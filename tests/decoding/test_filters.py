@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword import Sample
-from nextword.decoding.filters import best, draw
+from nextword.decoding.filters import best
 from tests.tables import filtered
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -63,12 +63,3 @@ def test_min_p_keeps_a_token_at_exactly_the_ratio():
 @pytest.mark.parametrize(("temperature", "expected"), [(5e-324, [0, 0.5, 0.5]), (1e200, [1 / 3] * 3)])
 def test_extreme_temperatures_reach_their_limits(temperature, expected):
     assert distribution(Sample(temperature), [0.2, 0.4, 0.4]) == pytest.approx(expected)
-
-
-@given(rows(), st.floats(0, 1 - 2**-52))
-def test_a_draw_inverts_the_cumulative_distribution(row, uniform):
-    weights = np.exp(row)
-    token = draw(weights, uniform)
-    edges = np.concatenate([[0], weights.cumsum(dtype=np.float64)]) / weights.sum(dtype=np.float64)
-    assert weights[token] > 0
-    assert edges[token] - 1e-6 <= uniform <= edges[token + 1] + 1e-6

@@ -43,11 +43,11 @@ def test_every_answer_comes_from_the_right_prefix_however_small_the_cache_and_th
             for token in more[: 12 - len(tokens)]:
                 tokens = tokens.then(token)
             known.append(Tokens(tokens.ids) if afresh else tokens)
-            asks.append((Ask(engine, known[-1], min(last, len(tokens))), []))
+            asks.append((Ask(engine, known[-1], min(last, len(tokens)), guess=index % 3 == 0), []))
         for _ in range(12 * len(asks)):
             if pending := [(ask, answer) for ask, answer in asks if len(answer) < ask.last]:
                 engine.answer(pending)
-        for (_, tokens, last, _), answer in asks:
+        for (_, tokens, last, *_), answer in asks:
             prefixes = [tokens.ids[: end + 1].tolist() for end in range(len(tokens))]
             assert [scores.logits.tolist() for scores in answer] == prefixes[-last:]
 
@@ -71,6 +71,31 @@ def test_the_prefix_unused_for_longest_is_evicted():
     for first in 0, 1, 0, 2, 0, 1:
         model.generate([first] * 10, max_new_tokens=1)
     assert backend_of(model).passes == [10, 10, 1, 10, 1, 5]
+
+
+def test_old_prefixes_hold_only_a_few_contexts_of_a_large_cache():
+    backend = Mirror(slots=1000, max_rows=12)
+    engine = Engine(backend, 1)
+    for first in range(50):
+        engine.answer([(Ask(engine, Tokens([first] * 12)), [])])
+    assert (backend.cache >= 0).sum() == 4 * 12
+
+
+def test_running_jobs_lose_nothing_however_many_contexts_they_fill():
+    model = ENDLESS.model(slots=60 * ENDLESS.model().context)
+    prompts = [[a, b] + [1] * (model.context // 2) for a in range(5) for b in range(5)]
+    model.generate(prompts, max_new_tokens=3)
+    assert sum(backend_of(model).passes) == 5 + 25 * (1 + model.context // 2 + 2)
+
+
+def test_a_wrong_guess_gives_its_slot_back():
+    backend = Mirror(slots=1000, max_rows=12)
+    engine, tokens = Engine(backend, 1), Tokens([0])
+    for _ in range(8):
+        guesses = [(Ask(engine, tokens.then(guess), guess=True), []) for guess in (1, 2, 3)]
+        engine.answer([(Ask(engine, tokens), []), *guesses])
+        tokens = tokens.then(0)
+    assert (backend.cache >= 0).sum() == 8 + 3
 
 
 def test_a_draft_may_guess_more_tokens_than_a_pass_has_rows():

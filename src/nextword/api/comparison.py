@@ -88,8 +88,7 @@ def comparing(
     if not jobs[0].result()[0].tokens:
         raise NextwordError(f"The prompt fills the context of {model.name} ({model.context} tokens). Shorten it.")
     for strategy in strategies.values():
-        if strategy.companion is not None:
-            companion = model.companion(strategy.companion)
+        if (companion := model._companion_of(strategy)) is not None:
             yield generation_jobs(companion, prompt, Settings(max_new_tokens=1, truncate=True))
     seed = secrets.randbits(64) if seed is None else seed
     for name, strategy in strategies.items():

@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from nextword.api import predictions, scoring, states, tuned
 from nextword.api.devices import choose_device
+from nextword.api.drafts import narrow_draft
 from nextword.api.generation import Generation, Request, Stream
 from nextword.api.keywords import sort_keywords
-from nextword.api.own_draft import own_draft
 from nextword.api.predictions import Prediction
 from nextword.api.questions import Questions, about_texts
 from nextword.api.scoring import Score
 from nextword.api.settings import Settings, read_settings
 from nextword.api.sources import Name, Parts, Prompt, check_hardware, each, encode, is_list, load_parts, open_source
 from nextword.backends import Precision
-from nextword.decoding.speculative import SELF
+from nextword.decoding.speculative import SELF, Speculative
+from nextword.decoding.task import Strategy
 from nextword.errors import NextwordError
 from nextword.runtime import scheduler
 
@@ -146,12 +147,13 @@ class Model:
         """A readable string for each token."""
         return self._parts.tokenizer.pieces(self._parts.checked(tokens))
 
-    def companion(self, other: object) -> "Model":
-        """A draft or an amateur for this model. One that is given by name is loaded once, with this one's settings."""
+    def companion(self, other: object, *, draft: bool = False) -> "Model":
+        """An amateur for this model, or a `draft`. One that is given by name is loaded once, on this one's device."""
         if isinstance(other, str | os.PathLike):
-            if other not in self._companions:
-                self._companions[other] = self._load_companion(other)
-            other = self._companions[other]
+            key = other, draft or other == SELF
+            if key not in self._companions:
+                self._companions[key] = self._load_companion(*key)
+            other = self._companions[key]
         if not isinstance(other, Model):
             raise NextwordError(f"A draft or an amateur is a model's name or a loaded model, not {other!r}.")
         if other._parts.spelling != self._parts.spelling:
@@ -162,15 +164,19 @@ class Model:
             )
         return other
 
-    def _load_companion(self, name: Name) -> "Model":
-        if name == SELF:
-            return Model(own_draft(self._parts, self._threads), self.precision, self._threads)
+    def _companion_of(self, strategy: Strategy) -> "Model | None":
+        named = strategy.companion
+        return None if named is None else self.companion(named, draft=isinstance(strategy, Speculative))
+
+    def _load_companion(self, name: Name, draft: bool) -> "Model":
+        if draft and (parts := narrow_draft(self._parts, name, self._threads)):
+            return Model(parts, self.precision, self._threads)
         return load(name, precision=self.precision, threads=self._threads, device=self.device)
 
     def _requests(self, prompts: list[Prompt], settings: Settings) -> list[Request]:
         self._parts.checked(list(settings.logit_bias))
-        named = settings.strategy.companion
-        companion = None if named is None else self.companion(named)._parts
+        other = self._companion_of(settings.strategy)
+        companion = None if other is None else other._parts
         return each("Prompt", lambda prompt: tuned.request(self._parts, companion, prompt, settings), prompts)
 
     def _questions(

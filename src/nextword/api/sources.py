@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar
 
@@ -119,16 +119,20 @@ class Parts:
 
 
 def load_parts(name: str, source: Checkpoint | Table, precision: Precision, threads: int | None, device: str) -> Parts:
-    tokenizer = tokenizer_of(source)
-    if isinstance(source, Table):
-        engine = Engine(TableBackend(source), cost=len(source.rows) + 1)
-        return Parts(name, source, engine, tokenizer, tokenizer.size, tokenizer.start_token, source.stop_tokens)
+    if isinstance(source, Checkpoint):
+        load = partial(load_backend, source, precision, threads, device)
+        return checkpoint_parts(name, source, lambda: Engine(load(), source.spec.parameters, device == "cpu"))
+    engine, tokenizer = Engine(TableBackend(source), cost=len(source.rows) + 1), source.tokenizer
+    return Parts(name, source, engine, tokenizer, tokenizer.size, tokenizer.start_token, source.stop_tokens)
 
-    spec, (tuning, head) = source.spec, _tuning_and_head(source, tokenizer)
+
+def checkpoint_parts(name: str, source: Checkpoint, load: Callable[[], Engine]) -> Parts:
+    """The engine comes last, so that a fault in the small files is found before the weights are packed."""
+    spec, tokenizer = source.spec, tokenizer_of(source)
+    tuning, head = _tuning_and_head(source, tokenizer)
     stops = source.stop_tokens | ({tuning.end} if tuning and tuning.task == "complete" else set())
-    engine = Engine(load_backend(source, precision, threads, device), cost=spec.parameters)
     starts = (token for token in (source.start_token, tokenizer.start_token) if token in range(spec.vocabulary))
-    return Parts(name, source, engine, tokenizer, spec.vocabulary, next(starts, None), stops, spec, tuning, head)
+    return Parts(name, source, load(), tokenizer, spec.vocabulary, next(starts, None), stops, spec, tuning, head)
 
 
 def _tuning_and_head(checkpoint: Checkpoint, tokenizer: Tokenizer) -> tuple[Tuning | None, TaskHead | None]:

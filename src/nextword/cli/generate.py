@@ -79,8 +79,7 @@ def generate(
 
     model = load(name, precision=precision, threads=threads, device=device, revision=revision)
     settings["logit_bias"] = resolve_biases(biases, model)
-    if strategy.companion is not None:
-        model.companion(strategy.companion)  # loaded before the clock starts
+    model._companion_of(strategy)  # loaded before the clock starts
 
     started, tokens, statistics = time.perf_counter(), 0, []
     if not json and prompts is None and samples in (None, 1):

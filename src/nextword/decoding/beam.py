@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from nextword.decoding.filters import best
@@ -58,7 +59,7 @@ class Beam(Strategy):
         return self.width * new_tokens
 
     def search(self, task: Task) -> Search:
-        return self.search_by(_likelihood, task)
+        return self.search_by(partial(_likelihood, task.needed(self.width + TRACED)), task)
 
     def search_by(self, judge: Judge, task: Task) -> Search:
         live: list[Tokens] = [task.prompt]  # in the order of their ids, which settles ties
@@ -83,8 +84,8 @@ class Beam(Strategy):
         return finished[: task.results]
 
 
-def _likelihood(task: Task, beams: list[Tokens]) -> Asking[Judged]:
-    answers = yield [Ask(task.model, beam) for beam in beams]
+def _likelihood(needed: int, task: Task, beams: list[Tokens]) -> Asking[Judged]:
+    answers = yield [Ask(task.model, beam, best=needed) for beam in beams]
     return ((scores, task.logprobs(beam, scores)) for beam, scores in zip(beams, answers, strict=True))
 
 

@@ -54,16 +54,3 @@ def nucleus(weights: Row, top_p: float) -> NDArray[np.int64]:
     if surplus := np.count_nonzero(inside) - count:
         inside[np.flatnonzero(candidates == ranked[count - 1])[-surplus:]] = False
     return np.compress(inside, ids)
-
-
-def draw(weights: Row, uniform: float) -> int | None:
-    """Invert the cumulative distribution: first to a chunk, then within it, which spares a long running sum."""
-    chunks = np.add.reduceat(weights, np.arange(0, len(weights), _CHUNK)).cumsum(dtype=np.float64)
-    if chunks[-1] == 0:
-        return None
-    point = uniform * chunks[-1]
-    chunk = int(chunks.searchsorted(point, side="right"))
-    before = chunks[chunk - 1] if chunk else 0.0
-    within = weights[chunk * _CHUNK : (chunk + 1) * _CHUNK].cumsum(dtype=np.float64)
-    fraction = min((point - before) / (chunks[chunk] - before), 1 - 1e-15)
-    return chunk * _CHUNK + int(within.searchsorted(fraction * within[-1], side="right"))

@@ -40,9 +40,13 @@ class Penalties:
         check_number("frequency_penalty", self.frequency_penalty, -LARGEST, LARGEST)
         check_number("no_repeat_ngram", self.no_repeat_ngram, 0, whole=True)
 
+    @property
+    def reweighs(self) -> bool:
+        return bool(self.logit_bias or self.repetition_penalty != 1 or self.presence_penalty or self.frequency_penalty)
+
     def apply(self, tokens: Tokens, scores: Scores) -> Row:
         """Log-probabilities after bias and penalties. A banned n-gram is struck out without raising the others."""
-        if self.logit_bias or self.repetition_penalty != 1 or self.presence_penalty or self.frequency_penalty:
+        if self.reweighs:
             logits = self._shifted(tokens, scores.logits.copy())
             logprobs = log_softmax(logits) if logits.max() > -np.inf else logits
         else:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextword.decoding.filters import best, draw, nucleus, only, tempered
-from nextword.decoding.seam import Ask, Row, Search
+from nextword.decoding.chance import draw
+from nextword.decoding.filters import best, nucleus, only, tempered
+from nextword.decoding.foresight import Foresight
+from nextword.decoding.seam import Row, Search
 from nextword.decoding.task import Strategy, Task, dead_end
 from nextword.decoding.tokens import Tokens
 from nextword.errors import check_number
@@ -35,7 +37,8 @@ class Sample(Strategy):
             weights = np.zeros_like(logprobs)
             weights[top] = logprobs[top] > -np.inf
             return weights
-        weights = np.exp(tempered(logprobs, self.temperature))
+        weights = tempered(logprobs, self.temperature)
+        np.exp(weights, out=weights)
         if self.top_k is not None and self.top_k < len(weights):
             weights = only(weights, best(logprobs, self.top_k))
         if self.top_p is not None and self.top_p < 1:
@@ -45,9 +48,10 @@ class Sample(Strategy):
         return weights
 
     def search(self, task: Task) -> Search:
-        tokens = task.prompt
+        tokens, choices = task.prompt, self.top_k if self.temperature else 1
+        foresight = Foresight(task, self.temperature, task.needed(choices) if choices else 0)
         while not task.stop.reached(tokens):
-            [scores] = yield [Ask(task.model, tokens)]
+            scores = yield from foresight.scores(tokens)
             token = choose(task, tokens, self.weights(task.logprobs(tokens, scores)))
             task.settled = tokens = task.extend(tokens, token, scores)
         return [tokens]
@@ -69,7 +73,7 @@ class Greedy(Sample):
 
 def choose(task: Task, tokens: Tokens, weights: Row) -> int:
     """Draw the token to follow `tokens`."""
-    token = draw(weights, task.uniform(tokens))
+    token = draw(weights, task.key(tokens))
     if token is None:
         raise dead_end()
     if task.trace is not None:

@@ -26,6 +26,9 @@ class ModelRef(Protocol):
     def cost(self) -> float:
         """The work of one pass, in a unit that models share."""
 
+    def pass_seconds(self) -> list[float]:
+        """What a pass takes with 0, 1, ... guesses, or nothing if none is welcome. It must not decide any result."""
+
 
 class Ask(NamedTuple):
     model: ModelRef
@@ -33,6 +36,7 @@ class Ask(NamedTuple):
     last: int = 1  # an answer is wanted after each of this many last tokens
     wants: Wanted = "scores"  # any other answer is a plain array
     best: int = 0  # if not 0, only this many of the highest logits matter, and the others may come back as -inf
+    guess: bool = False  # its last token may never be needed, so its slot in the cache is the first to be used again
 
 
 class Scores(NamedTuple):

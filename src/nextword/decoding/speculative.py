@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextword.decoding.filters import draw
+from nextword.decoding.chance import draw, uniforms
 from nextword.decoding.lookahead import MAX_LOOKAHEAD, Lookahead
 from nextword.decoding.penalties import repeats
 from nextword.decoding.sampling import Sample, choose
@@ -81,7 +81,7 @@ class Speculative(Strategy):
             elif len(tokens) <= task.companion.context:
                 [scores] = yield [Ask(task.companion, tokens)]
                 q = self._probabilities(task, tokens, scores)
-                token = draw(q, task.uniform(tokens, "guess"))
+                token = draw(q, task.key(tokens, "guess"))
             if token is None:
                 break
             guesses.append((token, q))
@@ -96,7 +96,7 @@ class Speculative(Strategy):
             if q is None:
                 q = np.zeros_like(p)
                 q[token] = 1
-            accept = bool(task.uniform(tokens, "accept") * q[token] < p[token])
+            accept = bool(uniforms(task.key(tokens, "accept"), 1)[0] * q[token] < p[token])
             task.emit("accepted" if accept else "rejected", tokens, token, target=p.item(token), draft=q.item(token))
             if accept:
                 return token, True

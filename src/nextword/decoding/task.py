@@ -1,6 +1,5 @@
 """`Task`, which is all that a strategy is given, and `Strategy`, which is all that is asked of one."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
@@ -58,10 +57,15 @@ class Task:
     def extend(self, tokens: Tokens, token: int, scores: Scores, score: float = 0.0) -> Tokens:
         return tokens.then(token, scores.logprob(token), self.likeliest(scores), score)
 
-    def uniform(self, tokens: Tokens, purpose: str = "") -> float:
-        """A random number in [0, 1) that depends only on the seed, the sample, the position and its purpose."""
-        key = f"{self.seed} {self.sample} {tokens.generated} {purpose}".encode()
-        return (int.from_bytes(hashlib.blake2b(key, digest_size=8).digest()) >> 12) / 2**52
+    def key(self, tokens: Tokens, purpose: str = "") -> str:
+        """All that a random draw may depend on."""
+        return f"{self.seed} {self.sample} {tokens.generated} {purpose}"
+
+    def needed(self, count: int) -> int:
+        """How many of the highest logits are sure to hold the `count` best choices; 0 if a penalty may raise any."""
+        if self.penalties.reweighs or self.penalties.no_repeat_ngram:
+            return 0
+        return max(count + len(self.stop.stop_tokens), self.alternatives)
 
     def emit(self, kind: EventKind, tokens: Tokens, token: int, **values: float) -> None:
         if self.trace is not None:

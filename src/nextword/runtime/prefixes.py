@@ -2,6 +2,7 @@
 
 Sequences that start alike share nodes, so beams, samples and repeated prompts are computed once. No request owns a
 node. When slots run out, the leaves unused for longest are taken back, and a rejected draft is just such a leaf.
+A guess that nothing built on is taken back at once, or most of a stream's slots would hold wrong guesses.
 """
 
 from collections import OrderedDict
@@ -23,10 +24,12 @@ class Node:
 
 
 class PrefixTree:
-    def __init__(self, slots: int) -> None:
+    def __init__(self, slots: int, plenty: int) -> None:
         self._slots, self._taken, self._pass = slots, 0, 1
+        self.plenty = plenty  # a new slot takes memory, so past this many, old ones are used again if they can be
         self._root = Node(None, -1, SharedArray(np.empty(0, np.int64), 0))
         self._leaves: OrderedDict[Node, None] = OrderedDict()  # oldest first
+        self._guesses: dict[Node, None] = {}  # leaves that no later pass has used
         self._found: WeakKeyDictionary[Tokens, Node] = WeakKeyDictionary()  # spares a walk from the root
 
     def next_pass(self) -> None:
@@ -49,33 +52,42 @@ class PrefixTree:
             self._found[earlier] = node
         return self._use(node)
 
-    def grow(self, node: Node, tokens: list[int]) -> Node:
+    def grow(self, node: Node, tokens: list[int], guess: bool = False) -> Node:
         """Add as many of `tokens` after `node` as there are slots for, and return the last node."""
         for token in tokens:
             if (slot := self._take_slot()) is None:
                 break
             self._leaves.pop(node, None)
+            self._guesses.pop(node, None)
             child = node.children[token] = Node(node, token, node.table.plus(slot))
             self._leaves[child] = None
             node = self._use(child)
+            if guess:
+                self._guesses[node] = None
         return node
 
     def _use(self, node: Node) -> Node:
         node.used = self._pass
+        self._guesses.pop(node, None)
         if node in self._leaves:
             self._leaves.move_to_end(node)
         return node
 
+    def _unused(self, leaves: dict[Node, None]) -> Node | None:
+        return next((leaf for leaf in leaves if leaf.used < self._pass), None)
+
     def _take_slot(self) -> int | None:
-        if self._taken < self._slots:
+        guess = self._unused(self._guesses)
+        leaf = guess or (self._unused(self._leaves) if self._taken >= min(self.plenty, self._slots) else None)
+        if leaf is None or leaf.parent is None:
+            if self._taken == self._slots:
+                return None
             self._taken += 1
             return self._taken - 1
-        leaf = next((leaf for leaf in self._leaves if leaf.used < self._pass), None)
-        if leaf is None or leaf.parent is None:
-            return None
         parent, leaf.parent = leaf.parent, None
+        self._guesses.pop(leaf, None)
         del self._leaves[leaf], parent.children[leaf.token]
         if not parent.children and parent is not self._root:
             self._leaves[parent] = None
-            self._leaves.move_to_end(parent, last=parent.used > leaf.used)
+            self._leaves.move_to_end(parent, last=leaf is guess or parent.used > leaf.used)
         return int(leaf.table.values[-1])

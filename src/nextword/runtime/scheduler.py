@@ -142,6 +142,8 @@ class Scheduler:
                 if any(reserved[engine] > engine.backend.slots for engine in job.slots):
                     break
                 self._running.append(job)
+                for engine in job.slots:
+                    engine.reserve(reserved[engine])
             self._waiting.popleft()
 
     def _in_turn(self) -> list[Job[Any]]:

@@ -42,6 +42,6 @@ def serve(
     access = Access(api_key, (host, *allow_host), tuple(allow_origin))
     with launch.bind(host, port) as listener:  # a port that is taken is refused now, not after a download
         model = loaded(model, **loading)
-        drafting = None if draft is None else LOOKUP if draft == LOOKUP else model.companion(draft)
+        drafting = None if draft is None else LOOKUP if draft == LOOKUP else model.companion(draft, draft=True)
         served = Served(model, drafting, None if amateur is None else model.companion(amateur), limits or Limits())
         launch.run(served, access, listener)

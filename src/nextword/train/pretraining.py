@@ -14,7 +14,7 @@ import torch
 from nextword.checkpoint import open_checkpoint
 from nextword.checkpoint.files import as_path
 from nextword.checkpoint.writing import write_config, write_weights
-from nextword.decoding.filters import draw
+from nextword.decoding.chance import draw
 from nextword.decoding.sampling import Sample
 from nextword.errors import NextwordError
 from nextword.nn.transformer import Transformer
@@ -177,9 +177,9 @@ def _objective(tokens: Window, held_out: Window | None, recipe: Recipe) -> NextT
 @torch.no_grad()
 def _sample(model: Transformer, learner: Learner[Window], tokenizer: Tokenizer, tokens: list[int]) -> str:
     """A glimpse of the model as it is now, for which packing it for the fast engine would not pay."""
-    model, random = model.eval(), torch.Generator().manual_seed(0)
-    for uniform in torch.rand(SAMPLE_TOKENS, generator=random).tolist():
+    model.eval()
+    for position in range(SAMPLE_TOKENS):
         logits = model(torch.tensor([tokens[-model.spec.context :]], device=learner.hardware.device))[0, -1]
-        tokens.append(draw(Sample(0.8).weights(logits.float().cpu().numpy()), uniform) or 0)
+        tokens.append(draw(Sample(0.8).weights(logits.float().cpu().numpy()), str(position)) or 0)
     learner.settle()
     return tokenizer.decode(tokens)

@@ -1,0 +1,25 @@
+"""How long a lone stream's passes take with each number of guesses. It differs by CPU, model and length of context."""
+
+MOST_GUESSES = 3
+LEAST_SECONDS = 1e-3  # in a quicker pass, guessing is more work than it saves
+STALE = 64  # passes, after which a number of guesses is tried again
+WEIGHT, CAP = 0.25, 1.3  # of a new pass in an estimate, and on its ratio to that, since other programs may stall it
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._passes = 0
+        self._seconds = [0.0] * (MOST_GUESSES + 1)
+        self._timed = [-STALE] * (MOST_GUESSES + 1)
+
+    def record(self, guesses: int, seconds: float) -> None:
+        known = self._recent(guesses)
+        self._seconds[guesses] = known + WEIGHT * (min(seconds, CAP * known) - known) if known else seconds
+        self._timed[guesses], self._passes = self._passes, self._passes + 1
+
+    def seconds(self) -> list[float]:
+        """For each number of guesses; 0 where it is to be tried. Empty if the model is too small for any."""
+        return [] if self._seconds[0] < LEAST_SECONDS else list(map(self._recent, range(MOST_GUESSES + 1)))
+
+    def _recent(self, guesses: int) -> float:
+        return self._seconds[guesses] if self._passes - self._timed[guesses] < STALE else 0.0

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nextword
+from nextword import Greedy, Sample
+from tests.tables import backend_of, random_table
+from tests.tiny import save_tiny_model
+
+FREE = [1.0, 1.0, 1.0, 1.0]
+CHAIN = random_table(0, size=5, depth=3, stop=None)
+
+
+def paced(model, seconds):
+    model._parts.engine.pass_seconds = lambda: seconds
+    return model
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    save_tiny_model(folder := tmp_path_factory.mktemp("model"), "llama")
+    return paced(nextword.load(folder), []), paced(nextword.load(folder), FREE)
+
+
+@settings(max_examples=20)
+@given(
+    strategy=st.sampled_from([Greedy(), Sample(), Sample(0.3), Sample(top_k=3), Sample(top_p=0.5)]),
+    extras=st.sampled_from([{}, {"repetition_penalty": 1.5}, {"stop": ["e"]}, {"alternatives": 3, "trace": True}]),
+    seed=st.integers(0, 99),
+    length=st.integers(1, 200),
+)
+def test_guesses_change_nothing_in_a_result(pair, strategy, extras, seed, length):
+    plain, guessed = (
+        model.generate([seed, 5, 7], strategy=strategy, seed=seed, max_new_tokens=length, **extras) for model in pair
+    )
+    assert guessed == plain
+
+
+@pytest.mark.parametrize("strategy", [Greedy(), Sample()])
+def test_right_guesses_save_passes(strategy):
+    model = paced(CHAIN.model(), FREE)
+    model.generate([1], strategy=strategy, seed=0, max_new_tokens=60)
+    assert 30 <= len(backend_of(model).passes) < 45
+
+
+@pytest.mark.parametrize(("seconds", "rows"), [([1, 3, 5, 7], 1), ([1, 1, 5, 7], 2), ([1, 3, 5, 1], 4), ([], 1)])
+def test_only_rows_that_pay_are_added(seconds, rows):
+    model = paced(CHAIN.model(), seconds)
+    model.generate([1], strategy=Sample(), seed=0, max_new_tokens=40)
+    assert np.max(backend_of(model).passes) == rows
