@@ -82,6 +82,10 @@ def words(count):
     return list(map(str, range(count)))
 
 
+def too_long():
+    return "a " * 5_000_000 + "a"
+
+
 def saved(name, content):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return Path(name)
@@ -137,8 +141,8 @@ INPUTS = [
     (NESTING, "32", lambda _: labelled("a.jsonl", '{"a": ' * 33 + "1" + "}" * 33)),
     (NESTING, "32", lambda _: labelled("a.json", "[" * 10_000_000)),
     (NESTING, "1,000", lambda _: labelled("a.jsonl", json.dumps({"a" * 1001: "b"}))),
-    ("Classes", "too many for classes", lambda _: classes(2001, 2)),
-    ("Classes", "too many for classes", lambda _: classes(21, 1)),
+    ("Classes", "2,000", lambda _: classes(2001, 2)),
+    ("Classes", "three for every four", lambda _: classes(21, 1)),
     ("A JSON file of settings", "64 MiB", lambda _: nextword.info(blank("config.json", 64 * MIB + 1).parent)),
     ("A size in `config.json`", "2^31 - 1", lambda _: nextword.load(model_with(vocab_size=2**31))),
     ("The size of a weight", "1e+12", lambda _: nextword.load(model_with(weight=1.01e12))),
@@ -151,6 +155,11 @@ INPUTS = [
     (TEMPLATE, "2 seconds", lambda _: sandbox.render("{{ 9 ** (9 ** 9) }}", {})),
     (TEMPLATE, "256 MiB", lambda _: sandbox.render("{{ ['a' * 2**28, range(9) | list * 2**23] | length }}", {})),
     (TEMPLATE, "100,008", lambda _: sandbox.render("{{ 'a' * 100_009 }}", {})),
+    ("Characters in one text", "10,000,000", lambda model: model.generate(too_long() * 20, truncate=True)),
+    ("Characters in one text", "10,000,000", lambda model: model.score("a", context=too_long()[1:])),
+    ("Characters in one text", "10,000,000", lambda model: model.embed(too_long())),
+    ("Characters in one text", "10,000,000", lambda model: model.predict(too_long(), labels="a,b")),
+    ("Characters in one text", "10,000,000", lambda _: nextword.load(STORED / "tuned").predict(too_long())),
     ("A prompt", "8,192", lambda model: model.generate([1] * 8193)),
     ("A prompt", "8,192", lambda model: model.embed([1] * 8193)),
     ("The result of `model.attention`", "2 GiB", lambda model: model.attention([1] * 8192)),

@@ -16,7 +16,7 @@ from nextword.checkpoint.source import Source
 from nextword.checkpoint.tokenizer_files import named_tokens, read_chat_template, read_settings, tokenizer_faults
 from nextword.errors import NextwordError
 from nextword.text.subword import SubwordTokenizer
-from nextword.text.tokenizer import Tokenizer, check_text
+from nextword.text.tokenizer import Tokenizer, check_encodable, check_text
 
 Message = Mapping[str, str]
 
@@ -56,7 +56,7 @@ class ChatTemplate:
         text = sandbox.render(self._source, {**self._variables, **asked})
         text = self._marker.sub(lambda marker: self._aliases[marker[0]], text)
         text = re.sub(f"{self._secret}([0-9]{{7}});", lambda mask: chr(int(mask[1])), text)
-        check_text(text)
+        check_encodable(text)
         with tokenizer_faults():
             [encoding] = self._backend.encode_batch_fast([text])
         return [self._ids.get(token, token) for token in encoding.ids]

@@ -44,7 +44,7 @@ def _find_separator(text: str, tabular: bool, names: Set[str]) -> str:
     def fit(separator: str) -> tuple[int, float]:
         """How many known names a header has, and what share of the rows have the usual number of cells."""
         parsed = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        split = (cells for _, cells in _split(text, separator))
+        split = (line.split(separator) for line in text.split("\n") if line.strip())
         rows = list(islice((cells for cells in (split if separator == "\t" else parsed) if any(cells)), 200))
         heads = [cells for cells in rows[: TITLE_ROWS if tabular else 1] if len(cells) > 1]
         known = max((sum(plain(cell) in names for cell in cells) for cells in heads), default=0)

@@ -26,7 +26,8 @@ def read_classes(sheet: Sheet, column: Column, known: Sequence[str] | None) -> t
     elif len(classes) > MAX_CLASSES or (len(classes) > 20 and len(classes) > 0.75 * len(cells)):
         raise NextwordError(
             f"Column {column.name!r} of {sheet.name} has {len(classes):,} values in {len(cells):,} rows, which is too "
-            "many for classes. Name another with --label. Scores need the task similarity, and answers complete."
+            f"many for classes. The limit is {MAX_CLASSES:,} and, past 20, three for every four rows. Name another "
+            "column with --label. Scores need the task similarity, and answers complete."
         )
     for row, cell in enumerate(cells):
         if keys[cell] not in classes:

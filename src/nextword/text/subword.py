@@ -9,7 +9,7 @@ import tokenizers
 
 from nextword.checkpoint.tokenizer_files import tokenizer_faults
 from nextword.text.spelling import ByteDecoder, read_spelling
-from nextword.text.tokenizer import StoredTokenizer, check_text
+from nextword.text.tokenizer import StoredTokenizer, check_encodable
 
 _LONG = 10_000  # characters: a few milliseconds
 
@@ -32,20 +32,19 @@ class SubwordTokenizer(StoredTokenizer):
         return backend
 
     def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
-        check_text(text)
+        check_encodable(text)
         backend = self._backend_with_special_tokens if special_tokens else self._backend
         return [*self.before, *_encode(backend, text).ids, *self.after]
 
     def encode_joined(self, context: str, text: str) -> tuple[list[int], list[int]]:
-        check_text(context)
-        check_text(text)
+        check_encodable(context, text)
         joined = _encode(self._backend, context + text)
         cut = next((i for i, (_, end) in enumerate(joined.offsets) if end > len(context)), len(joined))
         return [*self.before, *joined.ids[:cut]], [*joined.ids[cut:], *self.after]
 
     def encode_bare(self, texts: Sequence[str]) -> list[list[int]]:
         for text in texts:
-            check_text(text)
+            check_encodable(text)
         with tokenizer_faults():
             return [encoding.ids for encoding in self._backend.encode_batch_fast(list(texts))]
 

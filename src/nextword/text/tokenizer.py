@@ -9,6 +9,8 @@ import tokenizers
 
 from nextword.errors import NextwordError
 
+MAX_CHARACTERS = 10_000_000  # of a text that is tokenized whole, which takes about 180 bytes for each
+
 SPARSE_SIZE = 2**16  # in a larger vocabulary, at most half of the ids may be left out
 
 
@@ -75,6 +77,17 @@ class StoredTokenizer(Tokenizer):
                 "Download or copy its files again."
             )
         return size
+
+
+def check_encodable(*parts: str) -> None:
+    """Refuse a text, given in parts, that would fill the memory before anything could count its tokens."""
+    if (size := sum(map(len, parts))) > MAX_CHARACTERS:
+        raise NextwordError(
+            f"The text has {size:,} characters, and the limit for one text is {MAX_CHARACTERS:,}. Shorten it or split "
+            "it. `eval` measures a file of any size."
+        )
+    for part in parts:
+        check_text(part)
 
 
 def check_text(text: str) -> None:

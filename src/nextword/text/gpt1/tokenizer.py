@@ -12,7 +12,7 @@ import tokenizers
 from nextword.checkpoint.tokenizer_files import tokenizer_faults
 from nextword.text.gpt1.prose import ProseDecoder
 from nextword.text.gpt1.words import split_words
-from nextword.text.tokenizer import StoredTokenizer, check_text, check_token
+from nextword.text.tokenizer import StoredTokenizer, check_encodable, check_token
 
 END_OF_WORD = "</w>"
 NEWLINE = "\n" + END_OF_WORD
@@ -36,7 +36,7 @@ class Gpt1Tokenizer(StoredTokenizer):
         self._spell = spell
 
     def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
-        check_text(text)
+        check_encodable(text)
         if not (special_tokens and self._special):
             return self._encode_words(split_words(text))
         spellings = "|".join(map(re.escape, sorted(self._special, key=len, reverse=True)))
@@ -46,8 +46,7 @@ class Gpt1Tokenizer(StoredTokenizer):
         return ids
 
     def encode_joined(self, context: str, text: str) -> tuple[list[int], list[int]]:
-        check_text(context)
-        check_text(text)
+        check_encodable(context, text)
         words = split_words(context + text)
         ids = self._encode_words(words)
         # Splitting rewrites the text, so the join is found by counting the characters that survive it.
