@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from nextword import Sample
 from nextword.decoding.chance import TEAMS, draw, uniforms
+from tests.tables import Listed
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,6 +36,13 @@ def test_distributions_that_are_alike_mostly_have_the_same_winner():
     p = (1 / np.arange(1, 5001)).astype(np.float32)
     q = p * np.exp(random.normal(0, 0.2, len(p)), dtype=np.float32)
     assert np.mean([draw(p, str(key)) == draw(q, str(key)) for key in range(300)]) > 0.8
+
+
+def test_one_seed_does_not_give_different_prompts_the_same_words():
+    model = Listed({(): [1 / 20] * 20}).model()  # every context is uniform
+    first, second, again = model.generate([[1], [2], [1]], strategy=Sample(), seed=1, max_new_tokens=100)
+    assert first.tokens == again.tokens
+    assert np.equal(first.tokens, second.tokens).mean() < 0.15
 
 
 def test_more_numbers_for_a_key_begin_with_the_fewer():

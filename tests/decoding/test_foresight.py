@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -42,6 +44,18 @@ def test_right_guesses_save_passes(strategy):
     model = paced(CHAIN.model(), FREE)
     model.generate([1], strategy=strategy, seed=0, max_new_tokens=60)
     assert 30 <= len(backend_of(model).passes) < 45
+
+
+def test_guesses_leave_no_copies_of_a_long_text_behind():
+    def peak(seconds):
+        model = paced(CHAIN.model(), seconds)
+        tracemalloc.start()
+        model.generate([1] * 600, strategy=Sample(), seed=0, max_new_tokens=400)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(FREE) < 1.3 * peak([])
 
 
 @pytest.mark.parametrize(("seconds", "rows"), [([1, 3, 5, 7], 1), ([1, 1, 5, 7], 2), ([1, 3, 5, 1], 4), ([], 1)])

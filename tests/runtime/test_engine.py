@@ -75,7 +75,7 @@ def test_the_prefix_unused_for_longest_is_evicted():
 
 def test_old_prefixes_hold_only_a_few_contexts_of_a_large_cache():
     backend = Mirror(slots=1000, max_rows=12)
-    engine = Engine(backend, 1)
+    engine = Engine(backend, 1, on_cpu=True)
     for first in range(50):
         engine.answer([(Ask(engine, Tokens([first] * 12)), [])])
     assert (backend.cache >= 0).sum() == 4 * 12
@@ -83,6 +83,7 @@ def test_old_prefixes_hold_only_a_few_contexts_of_a_large_cache():
 
 def test_running_jobs_lose_nothing_however_many_contexts_they_fill():
     model = ENDLESS.model(slots=60 * ENDLESS.model().context)
+    Engine.__init__(model._parts.engine, backend_of(model), 1, on_cpu=True)
     prompts = [[a, b] + [1] * (model.context // 2) for a in range(5) for b in range(5)]
     model.generate(prompts, max_new_tokens=3)
     assert sum(backend_of(model).passes) == 5 + 25 * (1 + model.context // 2 + 2)
@@ -92,7 +93,7 @@ def test_a_wrong_guess_gives_its_slot_back():
     backend = Mirror(slots=1000, max_rows=12)
     engine, tokens = Engine(backend, 1), Tokens([0])
     for _ in range(8):
-        guesses = [(Ask(engine, tokens.then(guess), guess=True), []) for guess in (1, 2, 3)]
+        guesses = [(Ask(engine, tokens.perhaps(guess), guess=True), []) for guess in (1, 2, 3)]
         engine.answer([(Ask(engine, tokens), []), *guesses])
         tokens = tokens.then(0)
     assert (backend.cache >= 0).sum() == 8 + 3

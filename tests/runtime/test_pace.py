@@ -30,10 +30,10 @@ def test_a_small_model_makes_no_guesses():
     assert times.seconds() == []
 
 
-@pytest.mark.parametrize(("repeatable", "samples", "guesses"), [(True, 1, True), (False, 1, False), (True, 2, False)])
-def test_only_a_lone_stream_on_a_repeatable_backend_guesses(repeatable, samples, guesses):
+@pytest.mark.parametrize(("on_cpu", "samples", "guesses"), [(True, 1, True), (False, 1, False), (True, 2, False)])
+def test_only_a_lone_stream_on_a_cpu_guesses(on_cpu, samples, guesses):
     model = random_table(0, size=5, depth=3, stop=None).model(slots=10**5)
-    Engine.__init__(model._parts.engine, backend_of(model), 1, repeatable)
+    Engine.__init__(model._parts.engine, backend_of(model), 1, on_cpu)
     backend_of(model).before_pass = lambda: time.sleep(0.002)
     model.generate([1], samples=samples, max_new_tokens=30, seed=0)
     assert (max(backend_of(model).passes) > samples) == guesses

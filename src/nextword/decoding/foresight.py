@@ -53,7 +53,7 @@ class Foresight:
 
         seconds = task.model.pass_seconds() if 0 < tokens.generated < task.stop.most - 1 else []
         guesses = self._guess(tokens, self._count(seconds)) if seconds and self._seen else []
-        extra = [Ask(task.model, tokens.then(guess), best=self._best, guess=True) for guess in guesses]
+        extra = [Ask(task.model, tokens.perhaps(guess), best=self._best, guess=True) for guess in guesses]
         answers = yield [Ask(task.model, tokens, best=self._best), *extra]
         self._ready = dict(zip(guesses, answers[1:], strict=True))
         if seconds:
@@ -64,7 +64,7 @@ class Foresight:
         """The number of guesses that should give most tokens a second."""
         tokens = accumulate((hits / tries for hits, tries in zip(self._hits, self._tries, strict=True)), initial=1.0)
         costs = (taken + (count + 1) * SECONDS_TO_GUESS for count, taken in enumerate(seconds))
-        rates = [gain / cost for gain, cost in zip(tokens, costs, strict=False)]
+        rates = [gain / cost for gain, cost in zip(tokens, costs, strict=True)]
         return rates.index(max(rates))
 
     def _remember(self, lasts: list[int], answers: list[Scores]) -> None:

@@ -1,5 +1,6 @@
 """`Task`, which is all that a strategy is given, and `Strategy`, which is all that is asked of one."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
@@ -42,6 +43,7 @@ class Task:
 
     def __post_init__(self) -> None:
         self.settled = self.prompt
+        self._prompt_digest = hashlib.blake2b(self.prompt.ids.astype("<i8").tobytes(), digest_size=8).hexdigest()
 
     def logprobs(self, tokens: Tokens, scores: Scores) -> Row:
         """What to choose by: the log-probabilities after bias, penalties and the minimum length."""
@@ -58,11 +60,11 @@ class Task:
         return tokens.then(token, scores.logprob(token), self.likeliest(scores), score)
 
     def key(self, tokens: Tokens, purpose: str = "") -> str:
-        """All that a random draw may depend on."""
-        return f"{self.seed} {self.sample} {tokens.generated} {purpose}"
+        """All that a random draw may depend on. Without the prompt, a seed would favour the same words in each text."""
+        return f"{self.seed} {self._prompt_digest} {self.sample} {tokens.generated} {purpose}"
 
     def needed(self, count: int) -> int:
-        """How many of the highest logits are sure to hold the `count` best choices; 0 if a penalty may raise any."""
+        """How many of the highest logits are sure to hold the `count` best choices; 0 if penalties may reorder them."""
         if self.penalties.reweighs or self.penalties.no_repeat_ngram:
             return 0
         return max(count + len(self.stop.stop_tokens), self.alternatives)

@@ -30,6 +30,10 @@ class SharedArray:
         memory[length] = value
         return SharedArray(memory, length + 1)
 
+    def apart(self, value: int) -> "SharedArray":
+        """Like `plus`, but as a copy, which leaves the shared memory to an extension that is likelier to last."""
+        return SharedArray(np.append(self.values, value), self.length + 1)
+
 
 class Tokens:
     """A prompt and the tokens generated after it. `then` makes a longer one, and leaves this one as it is."""
@@ -48,6 +52,12 @@ class Tokens:
         longer = Tokens(self._ids.plus(token))
         longer.parent, longer.generated, longer.total = self, self.generated + 1, self.total + score
         longer.logprob, longer.alternatives = logprob, alternatives
+        return longer
+
+    def perhaps(self, token: int) -> "Tokens":
+        """A longer one that is only to be asked about."""
+        longer = Tokens(self._ids.apart(token))
+        longer.parent = self
         return longer
 
     def __len__(self) -> int:

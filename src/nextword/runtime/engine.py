@@ -7,7 +7,7 @@ from typing import Any
 
 from nextword.backends import Backend, Segment
 from nextword.decoding.seam import Ask, Scores
-from nextword.runtime.pace import Pace
+from nextword.runtime.pace import MOST_GUESSES, Pace
 from nextword.runtime.prefixes import PrefixTree
 
 Pending = tuple[Ask, list[Any]]  # an ask, and as much of its answer as there is so far
@@ -16,20 +16,19 @@ KEPT_CONTEXTS = 4  # of old prefixes, beside the most that running jobs have nee
 
 
 class Engine:
-    def __init__(self, backend: Backend, cost: float, repeatable: bool = False) -> None:
-        """A `repeatable` backend gives a row the same bits in any batch, so guesses cannot change a text."""
+    def __init__(self, backend: Backend, cost: float, on_cpu: bool = False) -> None:
+        """`on_cpu`, a row has the same bits in any batch, so guesses change no text; and unused slots cost nothing."""
         self.backend, self.cost, self.context = backend, cost, min(backend.context, backend.slots)
         self.share = backend.slots // 2  # the most slots to keep for one request, if it has several sequences
         self.rows_run = 0  # tokens that went through the model, which those found in the cache did not
-        self._tree = PrefixTree(backend.slots, KEPT_CONTEXTS * self.context)
-        self._may_guess = repeatable and backend.slots > 2 * self.context
-        self._pace, self._alone = Pace(), False
+        self._tree = PrefixTree(backend.slots, KEPT_CONTEXTS * self.context if on_cpu else backend.slots)
+        self._on_cpu, self._pace, self._may_guess = on_cpu, Pace(), False
 
     def reserve(self, slots: int) -> None:
         self._tree.plenty = max(self._tree.plenty, slots + KEPT_CONTEXTS * self.context)
 
     def pass_seconds(self) -> list[float]:
-        return self._pace.seconds() if self._may_guess and self._alone else []
+        return self._pace.seconds() if self._may_guess else []
 
     def answer(self, pending: Sequence[Pending], most_rows: int | None = None) -> None:
         """Run one pass, and add to the answers as far as its rows and the slots go. The first ask always advances."""
@@ -41,8 +40,9 @@ class Engine:
             self._tree = PrefixTree(self.backend.slots, self._tree.plenty)  # it names slots that were never written
             raise
         guesses = sum(ask.guess for ask, _ in pending)
-        self._alone = len(pending) == 1 + guesses
-        if self._alone and len(logits) == sum(len(segment.tokens) for segment, _ in plan) == len(pending):
+        has_room = len(pending[0][0].tokens) + 2 + MOST_GUESSES <= self.backend.slots
+        self._may_guess = self._on_cpu and len(pending) == 1 + guesses and has_room
+        if self._may_guess and len(logits) == sum(len(segment.tokens) for segment, _ in plan) == len(pending):
             self._pace.record(guesses, time.perf_counter() - start)
         rows, arrays = map(Scores, logits, normalizers.tolist()), iter(states)
         for segment, answer in plan:

@@ -1,6 +1,8 @@
 """How long a lone stream's passes take with each number of guesses. It differs by CPU, model and length of context."""
 
-MOST_GUESSES = 3
+from nextword.decoding.foresight import FIRST_RATES
+
+MOST_GUESSES = len(FIRST_RATES)
 LEAST_SECONDS = 1e-3  # in a quicker pass, guessing is more work than it saves
 STALE = 64  # passes, after which a number of guesses is tried again
 WEIGHT, CAP = 0.25, 1.3  # of a new pass in an estimate, and on its ratio to that, since other programs may stall it

@@ -59,7 +59,8 @@ class PrefixTree:
                 break
             self._leaves.pop(node, None)
             self._guesses.pop(node, None)
-            child = node.children[token] = Node(node, token, node.table.plus(slot))
+            table = node.table.apart(slot) if guess else node.table.plus(slot)
+            child = node.children[token] = Node(node, token, table)
             self._leaves[child] = None
             node = self._use(child)
             if guess:
@@ -68,7 +69,9 @@ class PrefixTree:
 
     def _use(self, node: Node) -> Node:
         node.used = self._pass
-        self._guesses.pop(node, None)
+        if node in self._guesses and node.parent:  # it was right
+            del self._guesses[node]
+            node.table = node.parent.table.plus(node.table.values[-1])
         if node in self._leaves:
             self._leaves.move_to_end(node)
         return node

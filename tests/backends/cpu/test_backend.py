@@ -80,7 +80,7 @@ def test_the_largest_weights_times_the_largest_inputs_do_not_overflow(instructio
 
 
 @pytest.mark.parametrize("bits", [FLOAT_BITS, 7, 9])
-@pytest.mark.parametrize("shape", FAMILIES)
+@pytest.mark.parametrize("shape", [*FAMILIES, "llama, wide heads and biases"])
 @settings(max_examples=8)
 @given(cuts=st.sets(st.integers(1, 149), max_size=30), threads=st.integers(1, 4), seed=st.integers(0, 99))
 def test_chunks_slots_and_threads_change_no_bit(instructions, shape, bits, cuts, threads, seed):
