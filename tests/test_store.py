@@ -143,7 +143,7 @@ def test_kernels_for_another_cpu_are_not_reused(folder, monkeypatch, capsys):
     library.Library(portable)
     library.Library(portable)
     assert capsys.readouterr().err.count("Compiling") == 1
-    monkeypatch.setattr(isa, "target", lambda _: ("generic", ""))
+    monkeypatch.setattr(isa, "target", lambda _: ("generic", "-aes"))
     library.Library(portable)
     assert capsys.readouterr().err.count("Compiling") == 1
 

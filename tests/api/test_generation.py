@@ -57,7 +57,8 @@ def test_every_strategy_traces_its_decisions_and_tracing_changes_nothing(name):
     make, kinds = STRATEGIES[name]
     model, options = random_table(0, stop=None).model(), {"seed": 0, "max_new_tokens": 4}
     options["strategy"] = make(random_table(1).model())
-    results = [model.generate(prompt, trace=True, **options) for prompt in ("a b c a", "a a", "b c b", "c c", "b b")]
+    prompts = "a b c a", "b c b", *"abc", *(f"{first} {second}" for first in "abc" for second in "abc")
+    results = [model.generate(prompt, trace=True, **options) for prompt in prompts]
     assert {event.kind for result in results for event in result.trace} == kinds
     for result in results:
         decided = [event.tokens for event in result.trace if event.kind in ("chosen", "accepted", "kept", "finished")]

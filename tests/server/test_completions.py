@@ -77,7 +77,7 @@ def test_each_of_openais_fields_is_read_or_knowingly_not():
         ({"logit_bias": {"300": 100}, "min_tokens": 3}, lambda _: {"logit_bias": {300: 100}, "min_new_tokens": 3}),
         ({"beams": 3, "temperature": 1, "top_p": 1}, lambda _: {"strategy": Beam(3)}),
         ({"exhaustive": True, "max_tokens": 2}, lambda _: {"strategy": Exhaustive(), "max_new_tokens": 2}),
-        ({"draft": True, "lookahead": 2}, lambda other: {"strategy": Speculative(other, lookahead=2)}),
+        ({"draft": True, "lookahead": 2}, lambda other: {"strategy": Speculative(other.name, lookahead=2)}),
         ({"draft": "lookup", "top_k": 3}, lambda _: {"strategy": Speculative("lookup", Sample(top_k=3))}),
         ({"amateur": True, "alpha": 0.3, "beams": 2}, lambda other: {"strategy": Contrastive(other, 0.3, 2)}),
     ],
