@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nextword
-from nextword import Greedy, Sample
+from nextword import Greedy, Sample, Speculative
 from tests.tables import backend_of, random_table
 from tests.tiny import save_tiny_model
 
@@ -25,9 +25,11 @@ def pair(tmp_path_factory):
     return paced(nextword.load(folder), []), paced(nextword.load(folder), FREE)
 
 
-@settings(max_examples=20)
+@settings(max_examples=30)
 @given(
-    strategy=st.sampled_from([Greedy(), Sample(), Sample(0.3), Sample(top_k=3), Sample(top_p=0.5)]),
+    strategy=st.sampled_from(
+        [Greedy(), Sample(), Sample(0.3), Sample(top_k=3), Sample(top_p=0.5), Speculative("lookup")]
+    ),
     extras=st.sampled_from([{}, {"repetition_penalty": 1.5}, {"stop": ["e"]}, {"alternatives": 3, "trace": True}]),
     seed=st.integers(0, 99),
     length=st.integers(1, 200),

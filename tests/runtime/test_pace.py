@@ -24,6 +24,13 @@ def test_one_slow_pass_moves_an_estimate_only_a_little():
     assert times.seconds()[0] < 0.006
 
 
+def test_a_machine_that_slows_down_does_not_make_another_number_look_better():
+    times = Pace()
+    for guesses, seconds in [(0, 0.005), (1, 0.006), *[(1, 0.012)] * 25]:
+        times.record(guesses, seconds)
+    assert times.seconds()[:2] == pytest.approx([0.010, 0.012], rel=0.01)
+
+
 def test_a_small_model_makes_no_guesses():
     times = Pace()
     times.record(0, 0.0002)

@@ -35,7 +35,8 @@ class Likely(NamedTuple):
 class Foresight:
     def __init__(self, task: Task, temperature: float, best: int) -> None:
         self._task, self._best, self._greed = task, best, 1 / max(temperature, 1e-3)
-        self._ready: dict[int, Scores] = {}  # after each of the last pass's guesses
+        self._asked: Tokens | None = None
+        self._ready: dict[int, Scores] = {}  # after those tokens and each guess
         self._after: dict[int, deque[Likely]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
         self._nearby: list[Likely] = []
         self._usual, self._seen = np.zeros(0, np.float32), 0  # the sum of the predictions, in whole rows of teams
@@ -43,8 +44,8 @@ class Foresight:
         self._hits = [FIRST_TRIES * rate for rate in FIRST_RATES]
 
     def scores(self, tokens: Tokens) -> Asking[Scores]:
-        """The scores after `tokens`, which are one longer at each call."""
-        task, ready, self._ready = self._task, self._ready, {}
+        """The scores after `tokens`, with no pass if they are those of the last call and one of its guesses."""
+        task, ready = self._task, self._ready if tokens.parent is self._asked else {}
         for rank, guess in enumerate(ready):
             self._tries[rank] += 1
             self._hits[rank] += guess == tokens.last
@@ -55,7 +56,7 @@ class Foresight:
         guesses = self._guess(tokens, self._count(seconds)) if seconds and self._seen else []
         extra = [Ask(task.model, tokens.perhaps(guess), best=self._best, guess=True) for guess in guesses]
         answers = yield [Ask(task.model, tokens, best=self._best), *extra]
-        self._ready = dict(zip(guesses, answers[1:], strict=True))
+        self._asked, self._ready = tokens, dict(zip(guesses, answers[1:], strict=True))
         if seconds:
             self._remember([tokens.last, *guesses], answers)
         return answers[0]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nextword.decoding.chance import draw, uniforms
+from nextword.decoding.foresight import Foresight
 from nextword.decoding.lookahead import MAX_LOOKAHEAD, Lookahead
 from nextword.decoding.penalties import repeats
 from nextword.decoding.sampling import Sample, choose
@@ -49,10 +50,14 @@ class Speculative(Strategy):
     def search(self, task: Task) -> Search:
         tokens, passes, accepted, judged = task.prompt, 0, 0, 0
         lookahead = Lookahead(task.companion.cost / task.model.cost if task.companion else 0.0)
+        foresight = Foresight(task, self.base.temperature, 0)
         while not task.stop.reached(tokens):
             count = min(self.lookahead or lookahead.best(), task.stop.most - tokens.generated - 1)
             drafted, guesses = yield from self._guess(task, tokens, count)
-            answers = yield [Ask(task.model, drafted, last=len(guesses) + 1)]
+            if guesses:
+                answers = yield [Ask(task.model, drafted, last=len(guesses) + 1)]
+            else:  # as plain decoding does, so that a draft that was given up costs nothing
+                answers = [(yield from foresight.scores(tokens))]
             passes += 1
             for scores, guess in zip(answers, [*guesses, None], strict=True):
                 token, agreed = self._verify(task, tokens, scores, guess)

@@ -4,8 +4,8 @@ from nextword.decoding.foresight import FIRST_RATES
 
 MOST_GUESSES = len(FIRST_RATES)
 LEAST_SECONDS = 1e-3  # in a quicker pass, guessing is more work than it saves
-STALE = 64  # passes, after which a number of guesses is tried again
-WEIGHT, CAP = 0.25, 1.3  # of a new pass in an estimate, and on its ratio to that, since other programs may stall it
+STALE = 32  # passes, after which a number of guesses is tried again
+WEIGHT, CAP = 0.3, 1.3  # of a new pass in an estimate, and on its ratio to that, since other programs may stall it
 
 
 class Pace:
@@ -15,13 +15,15 @@ class Pace:
         self._timed = [-STALE] * (MOST_GUESSES + 1)
 
     def record(self, guesses: int, seconds: float) -> None:
-        known = self._recent(guesses)
-        self._seconds[guesses] = known + WEIGHT * (min(seconds, CAP * known) - known) if known else seconds
+        known = self._seconds[guesses]
+        estimate = known + WEIGHT * (min(seconds, CAP * known) - known) if known else seconds
+        if self._timed[guesses] == self._passes - 1:  # the same again, so it is the machine that changed, for all
+            self._seconds = [each * estimate / (known or estimate) for each in self._seconds]
+        self._seconds[guesses] = estimate
         self._timed[guesses], self._passes = self._passes, self._passes + 1
 
     def seconds(self) -> list[float]:
         """For each number of guesses; 0 where it is to be tried. Empty if the model is too small for any."""
-        return [] if self._seconds[0] < LEAST_SECONDS else list(map(self._recent, range(MOST_GUESSES + 1)))
-
-    def _recent(self, guesses: int) -> float:
-        return self._seconds[guesses] if self._passes - self._timed[guesses] < STALE else 0.0
+        if self._seconds[0] < LEAST_SECONDS:
+            return []
+        return [each * (self._passes - timed < STALE) for each, timed in zip(self._seconds, self._timed, strict=True)]
