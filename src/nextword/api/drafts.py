@@ -1,4 +1,4 @@
-"""Drafts at about five bits a weight. A guess costs the bytes that it reads, and its errors never reach the text."""
+"""Drafts at a few bits a weight. A guess costs the bytes that it reads, and its errors never reach the text."""
 
 import os
 

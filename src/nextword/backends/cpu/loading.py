@@ -13,7 +13,7 @@ from nextword.backends.cpu.threads import team_size
 from nextword.checkpoint import Checkpoint
 from nextword.progress import working
 
-DRAFT_PROMISE = 0.1  # about five bits a weight; with four, a model rejects too many of its own draft's guesses
+DRAFT_PROMISE = 0.1  # four to six bits a weight; more bits raise the share of accepted guesses too little
 
 
 def load_backend(checkpoint: Checkpoint, precision: Precision | Literal["draft"], threads: int | None) -> CpuBackend:
