@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from nextword.api.extras import require
-from nextword.api.sources import Name, as_path, encode, open_source, tokenizer_of
+from nextword.api.sources import Name, encode, open_source, tokenizer_of
 from nextword.api.tokenizers import lone_tokenizer
 from nextword.backends.table import Table
 from nextword.checkpoint import Checkpoint
+from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.recipes import preset
 from nextword.spec import ModelSpec

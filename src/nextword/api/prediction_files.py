@@ -14,9 +14,9 @@ from nextword.api.keywords import sort_keywords
 from nextword.api.model import Model, loaded
 from nextword.api.predictions import Prediction
 from nextword.api.questions import Questions, about_file
-from nextword.api.sources import Name, as_path
+from nextword.api.sources import Name
 from nextword.backends import Precision
-from nextword.checkpoint.files import replacing
+from nextword.checkpoint.files import as_path, replacing
 from nextword.errors import NextwordError
 from nextword.progress import meter
 from nextword.text.cells import Cell, is_number

@@ -13,7 +13,6 @@ from nextword.api.devices import load_backend
 from nextword.backends import PROMISES, Precision
 from nextword.backends.table import Table, TableBackend, read_table
 from nextword.checkpoint import Checkpoint, open_checkpoint
-from nextword.checkpoint.files import as_path as as_path
 from nextword.checkpoint.weights import TaskHead
 from nextword.errors import NextwordError, check_number
 from nextword.runtime import Engine

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextword.api.sources import Name, as_path, is_list
+from nextword.api.sources import Name, is_list
+from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.text.loading import TOKENIZER_FILES, load_tokenizer
 from nextword.text.tokenizer import Tokenizer

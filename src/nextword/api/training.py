@@ -8,9 +8,10 @@ from typing import Any
 
 from nextword.api.extras import require
 from nextword.api.keywords import Reading
-from nextword.api.sources import Name, as_path, check_threads, open_source
+from nextword.api.sources import Name, check_threads, open_source
 from nextword.api.tokenizers import Files, as_paths, read_corpus
 from nextword.checkpoint import Checkpoint
+from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.recipes import Recipe, Schedule
 from nextword.text.columns import ColumnName, Task

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from nextword.api import inspection
-from nextword.api.sources import as_path
+from nextword.checkpoint.files import as_path
 from nextword.cli import options
 from nextword.cli.options import option
 from nextword.cli.output import note, quoted, write, write_json, write_table
