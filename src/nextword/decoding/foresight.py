@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextword.decoding.chance import TEAMS, times
+from nextword.decoding.penalties import repeats
 from nextword.decoding.seam import Ask, Asking, Row, Scores
 from nextword.decoding.task import Task
 from nextword.decoding.tokens import Tokens
@@ -84,7 +85,7 @@ class Foresight:
         for weight, predictions in (1, self._after[tokens.last]), (NEARBY, self._nearby):
             for ids, chances in predictions:
                 votes[ids] += weight * chances
-        votes[tokens.ids[1:][tokens.ids[:-1] == tokens.last][-REMEMBERED:]] += COPIED
+        votes[tokens.ids[repeats(tokens.ids, 1)[-REMEMBERED:]]] += COPIED
         teams = votes.reshape(-1, TEAMS)
         finishes = np.log(times(self._task.key(tokens))) - self._greed * np.log(teams.max(axis=0) + 1e-30)
         guesses = (team + TEAMS * int(teams[:, team].argmax()) for team in finishes.argsort()[:count].tolist())

@@ -56,7 +56,7 @@ class Speculative(Strategy):
             drafted, guesses = yield from self._guess(task, tokens, count)
             if guesses:
                 answers = yield [Ask(task.model, drafted, last=len(guesses) + 1)]
-            else:  # as plain decoding does, so that a draft that was given up costs nothing
+            else:  # the draft has nothing to offer, so guess ahead as plain decoding does
                 answers = [(yield from foresight.scores(tokens))]
             passes += 1
             for scores, guess in zip(answers, [*guesses, None], strict=True):
