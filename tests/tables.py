@@ -5,11 +5,13 @@ import math
 import random
 from dataclasses import dataclass
 
+import numpy as np
 from hypothesis import strategies as st
 
 import nextword
 from nextword.api.sources import Parts
 from nextword.backends.table import Table, TableBackend
+from nextword.decoding.seam import TEAMS
 from nextword.runtime import Engine
 from nextword.text.words import WordTokenizer
 
@@ -28,6 +30,21 @@ class Counting:
         assert 0 < self.passes[-1] <= self.max_rows
         assert max(segment.slots.max() for segment in segments) < self.slots
         return self.inner.forward(segments)
+
+
+def teams_of(probabilities):
+    """`Scores.teams`, by its definition."""
+    members = np.pad(probabilities, (0, -len(probabilities) % TEAMS)).reshape(-1, TEAMS)
+    return np.array([members.sum(0), members.max(0), members.argmax(0)], np.float32)
+
+
+class Summing(Counting):
+    """It also sums up its predictions, as the CPU backend does."""
+
+    def forward(self, segments):
+        found, count = super().forward(segments), max(segment.best for segment in segments)
+        best = [np.argsort(-row, kind="stable")[:count].tolist() for row in found.logits]
+        return found._replace(teams=np.array([teams_of(row) for row in np.exp(found.logprobs())]), best=best)
 
 
 def backend_of(model):
@@ -55,12 +72,12 @@ class Listed:
     def text(self, tokens):
         return " ".join(word(token) for token in tokens if token != self.stop)
 
-    def model(self, slots=4096, max_rows=256, cost=1.0):
+    def model(self, slots=4096, max_rows=256, cost=1.0, kind=Counting):
         tokenizer = WordTokenizer([word(token) for token in range(self.size)])
         stops = frozenset({self.stop} - {None})
         backend = TableBackend(table := Table(tokenizer, stops, self.rows), slots)
         backend.max_rows = max_rows
-        parts = Parts("table", table, Engine(Counting(backend), cost), tokenizer, self.size, self.size, stops)
+        parts = Parts("table", table, Engine(kind(backend), cost), tokenizer, self.size, self.size, stops)
         return nextword.Model(parts, "full", None)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import nextword
 from nextword import Greedy, Sample, Speculative
-from tests.tables import backend_of, random_table
+from tests.tables import Summing, backend_of, random_table
 from tests.tiny import save_tiny_model
 
 FREE = [1.0, 1.0, 1.0, 1.0]
@@ -41,16 +41,36 @@ def test_guesses_change_nothing_in_a_result(pair, strategy, extras, seed, length
     assert guessed == plain
 
 
+@pytest.mark.parametrize("base", [Greedy(), Sample()])
+def test_a_drafts_guesses_save_its_passes_and_change_nothing(base):
+    drafts = [paced(CHAIN.model(cost=0.1, kind=Summing), seconds) for seconds in ([], FREE)]
+    plain, guessed = (
+        CHAIN.model().generate([1], strategy=Speculative(draft, base, 6), seed=0, max_new_tokens=140, trace=True)
+        for draft in drafts
+    )
+    assert guessed == plain
+    assert len(backend_of(drafts[1]).passes) < 0.8 * len(backend_of(drafts[0]).passes)
+
+
+def test_a_draft_guesses_nothing_past_its_context():
+    draft = paced(CHAIN.model(slots=40, kind=Summing), FREE)
+    draft._parts.engine.context = backend_of(draft).context = 12
+    lengths, forward = [], backend_of(draft).forward
+    backend_of(draft).forward = lambda segments: lengths.extend(len(s.slots) for s in segments) or forward(segments)
+    CHAIN.model().generate([1], strategy=Speculative(draft, Greedy(), 8), max_new_tokens=30)
+    assert max(lengths) == 12
+
+
 @pytest.mark.parametrize("strategy", [Greedy(), Sample()])
 def test_right_guesses_save_passes(strategy):
-    model = paced(CHAIN.model(), FREE)
+    model = paced(CHAIN.model(kind=Summing), FREE)
     model.generate([1], strategy=strategy, seed=0, max_new_tokens=60)
     assert 30 <= len(backend_of(model).passes) < 45
 
 
 def test_guesses_leave_no_copies_of_a_long_text_behind():
     def peak(seconds):
-        model = paced(CHAIN.model(), seconds)
+        model = paced(CHAIN.model(kind=Summing), seconds)
         tracemalloc.start()
         model.generate([1] * 600, strategy=Sample(), seed=0, max_new_tokens=400)
         most = tracemalloc.get_traced_memory()[1]
@@ -62,6 +82,6 @@ def test_guesses_leave_no_copies_of_a_long_text_behind():
 
 @pytest.mark.parametrize(("seconds", "rows"), [([1, 3, 5, 7], 1), ([1, 1, 5, 7], 2), ([1, 3, 5, 1], 4), ([], 1)])
 def test_only_rows_that_pay_are_added(seconds, rows):
-    model = paced(CHAIN.model(), seconds)
+    model = paced(CHAIN.model(kind=Summing), seconds)
     model.generate([1], strategy=Sample(), seed=0, max_new_tokens=40)
     assert np.max(backend_of(model).passes) == rows

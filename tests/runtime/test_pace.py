@@ -4,7 +4,7 @@ import pytest
 
 from nextword.runtime import Engine
 from nextword.runtime.pace import STALE, Pace
-from tests.tables import backend_of, random_table
+from tests.tables import Summing, backend_of, random_table
 
 
 def test_each_number_of_guesses_is_tried_and_tried_again_later():
@@ -39,7 +39,7 @@ def test_a_small_model_makes_no_guesses():
 
 @pytest.mark.parametrize(("on_cpu", "samples", "guesses"), [(True, 1, True), (False, 1, False), (True, 2, False)])
 def test_only_a_lone_stream_on_a_cpu_guesses(on_cpu, samples, guesses):
-    model = random_table(0, size=5, depth=3, stop=None).model(slots=10**5)
+    model = random_table(0, size=5, depth=3, stop=None).model(slots=10**5, kind=Summing)
     Engine.__init__(model._parts.engine, backend_of(model), 1, on_cpu)
     backend_of(model).before_pass = lambda: time.sleep(0.002)
     model.generate([1], samples=samples, max_new_tokens=30, seed=0)

@@ -27,6 +27,6 @@ def narrow_draft(model: Parts, name: Name, threads: int | None) -> Parts | None:
 
     def load() -> Engine:
         draft = load_backend(source, "draft", threads)
-        return Engine(draft, model.engine.cost * draft.network.weight_bytes / target.network.weight_bytes)
+        return Engine(draft, model.engine.cost * draft.network.weight_bytes / target.network.weight_bytes, on_cpu=True)
 
     return checkpoint_parts(os.fspath(name), source, load)

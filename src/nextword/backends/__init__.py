@@ -1,12 +1,12 @@
 """A backend runs forward passes and holds their keys and values. It is told which slots to use, and keeps no books."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextword.decoding.seam import Wanted
+from nextword.decoding.seam import Scores, Wanted
 
 Precision = Literal["full", "high", "fast"]
 PROMISES: dict[Precision, float] = {"full": 0, "high": 1e-4, "fast": 2e-3}  # the most mean KL divergence from fp32
@@ -24,12 +24,19 @@ class Segment(NamedTuple):
 
 class Outputs(NamedTuple):
     logits: NDArray[np.float32]  # [outputs of all segments that want scores, vocabulary]
-    normalizers: NDArray[np.float64]  # [outputs]: the log of the sum of exp(logits)
+    normalizers: Sequence[float]  # [outputs]: the log of the sum of exp(logits)
     # For each other segment in turn: [outputs, width] hidden states, or [outputs, layers, heads, positions] attention.
     states: Sequence[NDArray[np.float32]] = ()
+    # A backend that can do so cheaply also gives each output's `Scores.teams` and `Scores.best`.
+    teams: NDArray[np.float32] | None = None
+    best: Sequence[Sequence[int]] = ()
+
+    def scores(self) -> Iterator[Scores]:
+        summaries = () if self.teams is None else (self.teams, self.best)
+        return map(Scores, self.logits, self.normalizers, *summaries)
 
     def logprobs(self) -> NDArray[np.float32]:
-        return self.logits - self.normalizers[:, None].astype(np.float32)
+        return self.logits - np.array(self.normalizers, np.float32)[:, None]
 
 
 class Backend(Protocol):

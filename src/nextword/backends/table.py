@@ -95,4 +95,4 @@ class TableBackend:
         for row, context in zip(probabilities, contexts, strict=True):
             row[:-1] = self._rows.get(tuple(context[context[0] == self._start :]), 1 / self._start)
         with np.errstate(divide="ignore"):
-            return Outputs(np.log(probabilities).astype(np.float32), np.log(probabilities.sum(axis=1)))
+            return Outputs(np.log(probabilities).astype(np.float32), np.log(probabilities.sum(axis=1)).tolist())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nextword.backends import Backend, Segment
 from nextword.backends.limits import NotFiniteError
+from nextword.decoding.chance import Chance
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,14 @@ def sample_trial(exact: Backend, count: int, length: int, after_first: Callable[
     """Seeded texts, as many and as long as fit. Each pass is one position of them all; `after_first` follows pass 0."""
     length = min(length, exact.context)
     count = min(count, exact.slots // length)
-    random = np.random.default_rng(0)
     tokens = np.empty((count, length + 1), np.int64)
-    tokens[:, 0] = random.integers(exact.vocabulary, size=count)  # random starts lead to code and other languages too
+    tokens[:, 0] = np.random.default_rng(0).integers(exact.vocabulary, size=count)  # so, code and other languages too
     logprobs = np.empty((count, length, exact.vocabulary), np.float32)
     slots = np.arange(count * length).reshape(count, length)
     for at in range(length):
         segments = [Segment([tokens[i, at]], slots[i, : at + 1], 1) for i in range(count)]
         logprobs[:, at] = exact.forward(segments).logprobs()
-        mass = np.exp(logprobs[:, at]).cumsum(axis=1)
-        tokens[:, at + 1] = (mass < random.random((count, 1)) * mass[:, -1:]).sum(axis=1)
+        tokens[:, at + 1] = [Chance(str(i)).draw(at, np.exp(row)) or 0 for i, row in enumerate(logprobs[:, at])]
         if at == 0:
             after_first()
     return Trial(tokens[:, :length], logprobs)

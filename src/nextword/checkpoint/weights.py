@@ -1,10 +1,13 @@
 """`Weights`: safetensors files, checked against a `ModelSpec` and read by our names."""
 
 import hashlib
+import json
+import mmap
 import os
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ TaskHead = tuple[NDArray[np.float32], NDArray[np.float32]]
 
 LARGEST_WEIGHT = 1e12  # far above any trained one; sums of their squares still fit fp32
 
+_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "bfloat16"}
 _MISMATCH = "Use the config.json that was saved with these weights."
 
 
@@ -30,6 +34,9 @@ class _Watch:
         self._path, self._descriptor = path, os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self._opened = os.fstat(self._descriptor)
+
+    def map(self) -> mmap.mmap:
+        return mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
 
     def check(self) -> None:
         now = os.fstat(self._descriptor)
@@ -43,6 +50,14 @@ class _Stored:
     watch: _Watch
     key: str
     data: Any  # safetensors' lazy slice of a mapped file: indexing it copies only what is indexed
+
+    @cached_property
+    def rows(self) -> NDArray[np.uint8]:
+        """A table's bytes in place. safetensors has checked its header, but takes too long over a single row."""
+        file = self.watch.map()
+        start = 8 + int.from_bytes(file[:8], "little")
+        first, end = json.loads(file[8:start])[self.key]["data_offsets"]
+        return np.frombuffer(file, np.uint8, end - first, start + first).reshape(self.data.get_shape()[0], -1)
 
     def read(self) -> NDArray[np.float32]:
         self.watch.check()
@@ -121,12 +136,9 @@ class Weights:
         """[len(ids), width] from an embedding table or the head, touching only those rows."""
         [table] = self._parts[name]
         table.watch.check()
-        count, width = table.data.get_shape()
-        rows = np.empty((len(ids), width), np.float32)
-        for place, row in enumerate(map(int, ids)):
-            if not 0 <= row < count:
-                raise IndexError(f"{name} has no row {row}")
-            rows[place] = table.data[row : row + 1]
+        if len(ids) and not 0 <= min(ids) <= max(ids) < len(table.rows):
+            raise IndexError(f"{name} has no row for some of {ids}")
+        rows = np.asarray(table.rows.take(ids, axis=0).view(_DTYPES[table.data.get_dtype()]), np.float32)
         if not np.isfinite(rows).all():
             table.read()  # refuses the table by name
         return rows
@@ -145,7 +157,7 @@ class Weights:
 
 def _check(part: _Stored, shape: list[int]) -> None:
     dtype = part.data.get_dtype()
-    if dtype not in ("F32", "F16", "BF16"):
+    if dtype not in _DTYPES:
         raise NextwordError(f"{part.key} in {part.path} is stored as {dtype}. Use weights in F32, F16 or BF16.")
     if (found := part.data.get_shape()) != shape:
         raise NextwordError(f"{part.key} in {part.path} has shape {found}, but the model needs {shape}. {_MISMATCH}")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from nextword.decoding.filters import best
-from nextword.decoding.seam import Ask, Asking, Row, Scores, Search
+from nextword.decoding.filters import Ranked
+from nextword.decoding.seam import Ask, Asking, Scores, Search
 from nextword.decoding.task import Strategy, Task, dead_end
 from nextword.decoding.tokens import Tokens
 from nextword.errors import check_number
@@ -16,8 +16,9 @@ MAX_WIDTH = 4096
 MAX_LENGTH_PENALTY = 20
 TRACED = 8  # of the candidates that each step prunes
 
-# For each beam: the model's scores, and what each next token would add to the beam's total.
-Judged = Iterable[tuple[Scores, Row]]
+# For each beam: the model's scores, and a call for its best next tokens, with what each would add to its total. That
+# call is told how many are wanted, and the least gain that is of use.
+Judged = Iterable[tuple[Scores, Callable[[int, float], Ranked]]]
 Judge = Callable[[Task, list[Tokens]], Asking[Judged]]
 
 
@@ -59,7 +60,7 @@ class Beam(Strategy):
         return self.width * new_tokens
 
     def search(self, task: Task) -> Search:
-        return self.search_by(partial(_likelihood, task.needed(self.width + TRACED)), task)
+        return self.search_by(partial(_likelihood, task.needed(self.width + TRACED * (task.trace is not None))), task)
 
     def search_by(self, judge: Judge, task: Task) -> Search:
         live: list[Tokens] = [task.prompt]  # in the order of their ids, which settles ties
@@ -86,16 +87,15 @@ class Beam(Strategy):
 
 def _likelihood(needed: int, task: Task, beams: list[Tokens]) -> Asking[Judged]:
     answers = yield [Ask(task.model, beam, best=needed) for beam in beams]
-    return ((scores, task.logprobs(beam, scores)) for beam, scores in zip(beams, answers, strict=True))
+    return ((scores, partial(task.best, beam, scores)) for beam, scores in zip(beams, answers, strict=True))
 
 
 def _best_candidates(beams: list[Tokens], judged: Judged, count: int) -> list[Candidate]:
     """The floor rises as good candidates turn up. Without it, the work would grow with the square of the width."""
     candidates: list[Candidate] = []
     floor = -math.inf
-    for index, (beam, (scores, gains)) in enumerate(zip(beams, judged, strict=True)):
-        for token in best(gains, count, floor - beam.total).tolist():
-            gain = gains.item(token)
+    for index, (beam, (scores, best)) in enumerate(zip(beams, judged, strict=True)):
+        for token, gain in best(count, floor - beam.total):
             candidates.append(Candidate(-(beam.total + gain), index, token, gain, scores))
         if len(candidates) >= 2 * count:
             candidates = sorted(candidates)[:count]

@@ -1,42 +1,53 @@
-"""Random draws that depend only on a key, so that a seed fixes the text whatever else runs.
+"""Random draws that depend only on a key and a position, so that a seed fixes the text whatever else runs.
 
 A token is drawn by a race (the Gumbel-max trick): each runner finishes at an exponential time divided by its weight,
 and the first one wins. Two distributions that are alike then tend to have the same winner, which lets `foresight.py`
 guess it. A time for every token would cost more than the rest of a step, so teams race first, and then one team's
-tokens. A token's team is its id modulo TEAMS, which keeps the common tokens apart.
+tokens.
 """
 
 import hashlib
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nextword.decoding.seam import Row
+from nextword.decoding.seam import TEAMS, Row
 
-TEAMS = 256
-
-
-def uniforms(key: str, count: int) -> NDArray[np.float64]:
-    """Numbers strictly between 0 and 1. A larger count adds to them."""
-    bits = np.frombuffer(hashlib.shake_128(key.encode()).digest(8 * count), "<u8")
-    return np.asarray(((bits >> 12) + 0.5) / 2**52)
+TOGETHER = 8  # positions whose times are made at once
 
 
-def times(key: str, count: int = TEAMS) -> NDArray[np.float64]:
-    """Exponential times: the teams', then those of the places within a team."""
-    return -np.log(uniforms(key, count))
+class Chance:
+    def __init__(self, key: str) -> None:
+        self._key, self._made, self._times = key, (-1, 0), np.empty((0, 0), np.float32)
 
+    def times(self, position: int, vocabulary: int) -> Row:
+        """Exponential times: the teams', then those of the places within a team."""
+        batch, row = divmod(position, TOGETHER)
+        if self._made != (batch, vocabulary):
+            count = TOGETHER * (TEAMS + vocabulary // TEAMS + 1)
+            bits = np.frombuffer(hashlib.shake_128(f"{self._key} {batch}".encode()).digest(4 * count), "<u4")
+            times = -np.log((bits + 0.5) / 2**32)
+            self._made, self._times = (batch, vocabulary), times.astype(np.float32).reshape(TOGETHER, -1)
+        times_there: Row = self._times[row]
+        return times_there
 
-def draw(weights: Row, key: str) -> int | None:
-    """A token, with a chance in proportion to its weight. None if all are 0."""
-    if len(weights) <= TEAMS:
-        winner = int((weights / times(key, len(weights))).argmax())
-    else:
+    def uniform(self, position: int) -> float:
+        return math.exp(-self.times(position, 1)[0])
+
+    def draw(self, position: int, weights: Row) -> int | None:
+        """A token, with a chance in proportion to its weight. None if all are 0."""
         places, left = divmod(len(weights), TEAMS)
         masses = weights[: places * TEAMS].reshape(places, TEAMS).sum(axis=0)
         masses[:left] += weights[places * TEAMS :]
-        clock = times(key, TEAMS + places + 1)
-        team = int((masses / clock[:TEAMS]).argmax())
-        members = weights[team::TEAMS]
-        winner = team + TEAMS * int((members / clock[TEAMS : TEAMS + len(members)]).argmax())
-    return winner if weights[winner] > 0 else None
+        times = self.times(position, len(weights))
+        team = winning_team(masses, times)
+        winner = winning_token(team, weights[team::TEAMS], times)
+        return winner if weights[winner] > 0 else None
+
+
+def winning_team(masses: Row, times: Row) -> int:
+    return int((masses / times[:TEAMS]).argmax())
+
+
+def winning_token(team: int, weights: Row, times: Row) -> int:
+    return team + TEAMS * int((weights / times[TEAMS : TEAMS + len(weights)]).argmax())

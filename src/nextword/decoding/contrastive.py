@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nextword.decoding.beam import Beam, Judged
-from nextword.decoding.filters import best, log_softmax, tempered
+from nextword.decoding.filters import best, log_softmax, ranked, tempered
 from nextword.decoding.seam import Ask, Asking, Row, Scores, Search
 from nextword.decoding.task import Strategy, Task
 from nextword.decoding.tokens import Tokens
@@ -61,7 +62,7 @@ class Contrastive(Strategy):
         views = [beam if seen >= len(beam) else Tokens(beam.ids[-seen:]) for beam in beams]
         answers = yield [Ask(task.model, beam) for beam in beams] + [Ask(task.companion, view) for view in views]
         pairs = zip(beams, answers, answers[len(beams) :], strict=False)
-        return ((expert, self._contrast(task, beam, expert, amateur)) for beam, expert, amateur in pairs)
+        return ((own, partial(ranked, self._contrast(task, beam, own, amateur))) for beam, own, amateur in pairs)
 
     def _contrast(self, task: Task, beam: Tokens, expert_scores: Scores, amateur_scores: Scores) -> Row:
         expert = task.logprobs(beam, expert_scores)

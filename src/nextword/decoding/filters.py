@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from nextword.decoding.seam import Row
 
+Ranked = list[tuple[int, float]]  # tokens and their scores, best first
+
 TOP_P_SLACK = 1e-6  # so that rounding cannot make a mass of exactly p fall short
 _CHUNK = 256
 _LOWEST = float(np.finfo(np.float32).min)
@@ -19,6 +21,11 @@ def best(scores: Row, count: int, floor: float = -np.inf) -> NDArray[np.int64]:
     if len(ids) > 2 * count:
         ids = ids[scores[ids] >= np.partition(scores[ids], -count)[-count]]
     return ids[np.argsort(-scores[ids], kind="stable")[:count]]
+
+
+def ranked(scores: Row, count: int, floor: float = -np.inf) -> Ranked:
+    ids = best(scores, count, floor)
+    return list(zip(ids.tolist(), scores[ids].tolist(), strict=True))
 
 
 def only(weights: Row, ids: NDArray[np.int64]) -> Row:

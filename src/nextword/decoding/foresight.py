@@ -9,54 +9,55 @@ real draw will, and so often wins the same way. Nothing that is drawn depends on
 
 from collections import defaultdict, deque
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextword.decoding.chance import TEAMS, times
+from nextword.decoding.chance import Chance
 from nextword.decoding.penalties import repeats
-from nextword.decoding.seam import Ask, Asking, Row, Scores
-from nextword.decoding.task import Task
+from nextword.decoding.seam import LEADS, PLACES, SUMMARY, TEAMS, Ask, Asking, ModelRef, Scores
+from nextword.decoding.stopping import Stopping
 from nextword.decoding.tokens import Tokens
 
 FIRST_RATES = (0.16, 0.08, 0.04)  # how often GPT-2's first, second and third guess are right at temperature 1
 FIRST_TRIES = 20  # the evidence that those count for
-SECONDS_TO_GUESS = 1e-4  # the work that is done here for each row
-FLOOR = -7.0  # the lowest log-probability that is remembered
+SECONDS_TO_GUESS = 3e-5  # the work that is done here for each row
 REMEMBERED = 3  # predictions after each token
 USUAL, NEARBY, COPIED = 0.3, 0.1, 0.2  # the votes of all predictions so far, of the last guesses, and of the text
 
 
-class Likely(NamedTuple):
-    ids: NDArray[np.int64]
-    chances: Row
+Teams = NDArray[np.float32]  # a prediction, as `Scores.teams`
 
 
 class Foresight:
-    def __init__(self, task: Task, temperature: float, best: int) -> None:
-        self._task, self._best, self._greed = task, best, 1 / max(temperature, 1e-3)
+    def __init__(self, model: ModelRef, stop: Stopping, chance: Chance, temperature: float, best: int) -> None:
+        self.model, self._most, self.chance, self.best = model, stop.most, chance, best
+        self._luck = max(temperature, 1e-3)
         self._asked: Tokens | None = None
         self._ready: dict[int, Scores] = {}  # after those tokens and each guess
-        self._after: dict[int, deque[Likely]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
-        self._nearby: list[Likely] = []
-        self._usual, self._seen = np.zeros(0, np.float32), 0  # the sum of the predictions, in whole rows of teams
+        self._after: dict[int, deque[Teams]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        self._nearby: list[Teams] = []
+        self._usual = np.zeros((len(SUMMARY), TEAMS), np.float32)  # summed leads; the last place to outweigh the sum
+        self._seen = self._vocabulary = 0
         self._tries = [FIRST_TRIES for _ in FIRST_RATES]
         self._hits = [FIRST_TRIES * rate for rate in FIRST_RATES]
 
-    def scores(self, tokens: Tokens) -> Asking[Scores]:
-        """The scores after `tokens`, with no pass if they are those of the last call and one of its guesses."""
-        task, ready = self._task, self._ready if tokens.parent is self._asked else {}
+    def scores(self, tokens: Tokens, more: bool = True) -> Asking[Scores]:
+        """The scores after `tokens`, with no pass if they are those of the last call and one of its guesses.
+
+        Without `more`, the scores after the next token will not be wanted.
+        """
+        model, ready = self.model, self._ready if tokens.parent is self._asked else {}
         for rank, guess in enumerate(ready):
             self._tries[rank] += 1
             self._hits[rank] += guess == tokens.last
         if ready and tokens.last in ready:
             return ready[tokens.last]
 
-        seconds = task.model.pass_seconds() if 0 < tokens.generated < task.stop.most - 1 else []
-        guesses = self._guess(tokens, self._count(seconds)) if seconds and self._seen else []
-        extra = [Ask(task.model, tokens.perhaps(guess), best=self._best, guess=True) for guess in guesses]
-        answers = yield [Ask(task.model, tokens, best=self._best), *extra]
+        seconds = model.pass_seconds() if 0 < tokens.generated < self._most - 1 else []
+        guesses = self._guess(tokens, self._count(seconds)) if seconds and more else []
+        extra = [Ask(model, tokens.perhaps(guess), best=self.best, guess=True) for guess in guesses]
+        answers = yield [Ask(model, tokens, best=self.best), *extra]
         self._asked, self._ready = tokens, dict(zip(guesses, answers[1:], strict=True))
         if seconds:
             self._remember([tokens.last, *guesses], answers)
@@ -70,28 +71,32 @@ class Foresight:
         return rates.index(max(rates))
 
     def _remember(self, lasts: list[int], answers: list[Scores]) -> None:
-        own, *self._nearby = predictions = [_likely(scores) for scores in answers]
+        if not (predictions := [scores.teams for scores in answers if scores.teams is not None]):
+            return
+        own, *self._nearby = predictions
         for last, prediction in zip(lasts, predictions, strict=True):
             self._after[last].append(prediction)
-        if not self._seen:
-            self._usual = np.zeros(-(-len(answers[0].logits) // TEAMS) * TEAMS, np.float32)
-        self._usual[own.ids] += own.chances
-        self._seen += 1
+        np.copyto(self._usual[PLACES], own[PLACES], where=own[LEADS] > self._usual[LEADS])
+        self._usual[LEADS] += own[LEADS]
+        self._seen, self._vocabulary = self._seen + 1, len(answers[0].logits)
 
     def _guess(self, tokens: Tokens, count: int) -> list[int]:
-        if count == 0:
+        if count == 0 or not self._seen or len(tokens) >= self.model.context:
             return []
-        votes = self._usual * (USUAL / self._seen)
-        for weight, predictions in (1, self._after[tokens.last]), (NEARBY, self._nearby):
-            for ids, chances in predictions:
-                votes[ids] += weight * chances
-        votes[tokens.ids[repeats(tokens.ids, 1)[-REMEMBERED:]]] += COPIED
-        teams = votes.reshape(-1, TEAMS)
-        finishes = np.log(times(self._task.key(tokens))) - self._greed * np.log(teams.max(axis=0) + 1e-30)
-        guesses = (team + TEAMS * int(teams[:, team].argmax()) for team in finishes.argsort()[:count].tolist())
-        return [guess for guess in guesses if votes[guess]]
-
-
-def _likely(scores: Scores) -> Likely:
-    ids = np.flatnonzero(scores.logits > scores.normalizer + FLOOR)
-    return Likely(ids, np.exp(scores.logits[ids] - scores.normalizer))
+        voters = [(1.0, each) for each in self._after[tokens.last]] + [(NEARBY, each) for each in self._nearby]
+        copies = tokens.ids[repeats(tokens.ids, 1)[-REMEMBERED:]].tolist()
+        votes = USUAL / self._seen * self._usual[LEADS]
+        for weight, teams in voters:
+            votes += weight * teams[LEADS]
+        for token in copies:
+            votes[token % TEAMS] += COPIED
+        times = self.chance.times(tokens.generated, self._vocabulary)[:TEAMS]
+        guesses = []
+        for team in (-votes / times**self._luck).argsort()[:count].tolist():
+            tally: dict[int, float] = defaultdict(float)
+            for weight, teams in [(USUAL / self._seen, self._usual), *voters]:
+                tally[team + TEAMS * int(teams.item(PLACES, team))] += weight * teams.item(LEADS, team)
+            for token in copies:
+                tally[token] += COPIED * (token % TEAMS == team)
+            guesses += [max(tally, key=tally.__getitem__)] if votes[team] else []
+        return guesses

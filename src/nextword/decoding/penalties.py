@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nextword.decoding.filters import log_softmax
@@ -66,7 +65,9 @@ class Penalties:
 
 def repeats(ids: NDArray[np.int64], length: int) -> NDArray[np.int64]:
     """The places in `ids` that directly follow an earlier copy of its last `length` tokens."""
-    if len(ids) <= length:
-        return np.empty(0, np.int64)
-    matches = (sliding_window_view(ids[:-1], length) == ids[len(ids) - length :]).all(axis=1)
-    return np.flatnonzero(matches) + length
+    places = np.arange(length, len(ids))
+    for back in range(1, length + 1):
+        if not len(places):
+            break
+        places = places[ids[places - back] == ids[-back]]
+    return places

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextword.decoding.chance import draw
+from nextword.decoding.chance import Chance
+from nextword.decoding.choice import Choice
 from nextword.decoding.filters import best, nucleus, only, tempered
 from nextword.decoding.foresight import Foresight
-from nextword.decoding.seam import Row, Search
-from nextword.decoding.task import Strategy, Task, dead_end
-from nextword.decoding.tokens import Tokens
+from nextword.decoding.seam import ModelRef, Row, Search
+from nextword.decoding.task import Strategy, Task
 from nextword.errors import check_number
 
 
@@ -30,6 +30,15 @@ class Sample(Strategy):
             if share is not None:
                 check_number(name, share, 0, 1)
 
+    @property
+    def choices(self) -> int | None:
+        """How many of the best tokens have a chance, if that is limited."""
+        return self.top_k if self.temperature else 1
+
+    @property
+    def is_plain(self) -> bool:
+        return self.temperature == 1 and not (self.top_k or self.min_p) and self.top_p in (None, 1)
+
     def weights(self, logprobs: Row) -> Row:
         """The distribution to draw from, scaled so that the best token weighs 1. All 0 if no token is allowed."""
         top = logprobs.argmax()
@@ -48,13 +57,14 @@ class Sample(Strategy):
         return weights
 
     def search(self, task: Task) -> Search:
-        tokens, choices = task.prompt, self.top_k if self.temperature else 1
-        foresight = Foresight(task, self.temperature, task.needed(choices) if choices else 0)
+        tokens, foresight = task.prompt, self.foresight(task, task.model, task.chance)
         while not task.stop.reached(tokens):
             scores = yield from foresight.scores(tokens)
-            token = choose(task, tokens, self.weights(task.logprobs(tokens, scores)))
-            task.settled = tokens = task.extend(tokens, token, scores)
+            task.settled = tokens = task.extend(tokens, Choice(self, task, tokens, scores).choose(), scores)
         return [tokens]
+
+    def foresight(self, task: Task, model: ModelRef, chance: Chance) -> Foresight:
+        return Foresight(model, task.stop, chance, self.temperature, task.needed(self.choices) if self.choices else 0)
 
 
 @dataclass(frozen=True)
@@ -69,14 +79,3 @@ class Greedy(Sample):
     @property
     def most_results(self) -> int:
         return 1
-
-
-def choose(task: Task, tokens: Tokens, weights: Row) -> int:
-    """Draw the token to follow `tokens`."""
-    token = draw(weights, task.key(tokens))
-    if token is None:
-        raise dead_end()
-    if task.trace is not None:
-        share = float(weights[token] / weights.sum())
-        task.emit("chosen", tokens, token, probability=share, candidates=int(np.count_nonzero(weights)))
-    return token

@@ -4,7 +4,7 @@ A search is a generator. It yields a list of asks and is sent the scores that th
 knows nothing of caches, batches, devices or text.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +14,10 @@ from nextword.decoding.tokens import Tokens
 
 Row = NDArray[np.float32]  # [vocabulary]
 Wanted = Literal["scores", "hidden", "attention"]
+
+TEAMS = 256  # a token's team is its id modulo this, which keeps the common tokens apart; its place is the quotient
+# For each team: the probability of all its tokens, that of its likeliest, and the place of that one.
+MASSES, LEADS, PLACES = SUMMARY = range(3)
 
 
 class ModelRef(Protocol):
@@ -40,13 +44,15 @@ class Ask(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A model's opinion of the next token."""
+    """A model's opinion of the next token. A backend may add the last two, which spare a search from reading it all."""
 
     logits: Row
     normalizer: float  # the log of the sum of exp(logits)
+    teams: NDArray[np.float32] | None = None  # [SUMMARY, TEAMS]
+    best: Sequence[int] = ()  # the tokens with the highest logits, in order
 
     def logprob(self, token: int) -> float:
-        return float(self.logits[token]) - self.normalizer
+        return self.logits.item(token) - self.normalizer
 
     def logprobs(self) -> Row:
         return self.logits - np.float32(self.normalizer)

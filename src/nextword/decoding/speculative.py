@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextword.decoding.chance import draw, uniforms
+from nextword.decoding.chance import Chance
+from nextword.decoding.choice import Choice, chosen
 from nextword.decoding.foresight import Foresight
 from nextword.decoding.lookahead import MAX_LOOKAHEAD, Lookahead
 from nextword.decoding.penalties import repeats
-from nextword.decoding.sampling import Sample, choose
+from nextword.decoding.sampling import Sample
 from nextword.decoding.seam import Ask, Asking, Row, Scores, Search
 from nextword.decoding.task import Event, Strategy, Task
 from nextword.decoding.tokens import Tokens
@@ -21,8 +22,9 @@ from nextword.errors import NextwordError, check_number
 LOOKUP = "lookup"  # the draft that copies what followed the context's last few tokens earlier in the context
 LOOKUP_LENGTHS = (3, 2, 1)
 SELF = "self"  # the draft that is the model itself, with fewer bits for each weight
+SELF_EVIDENCE = 18, 19  # what is expected of it, as guesses accepted and judged
 
-Guess = tuple[int, Row | None]  # a token and the draft's q; None if the draft was certain
+Guess = tuple[int, Choice | None]  # a token and the draft's q; None if the draft was certain
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,20 @@ class Speculative(Strategy):
     def search(self, task: Task) -> Search:
         tokens, passes, accepted, judged = task.prompt, 0, 0, 0
         lookahead = Lookahead(task.companion.cost / task.model.cost if task.companion else 0.0)
-        foresight = Foresight(task, self.base.temperature, 0)
+        if isinstance(self.draft, str) and self.draft == SELF:
+            lookahead.accepted, lookahead.judged = SELF_EVIDENCE
+        foresight, accepting = self.base.foresight(task, task.model, task.chance), Chance(f"{task.key} accept")
+        drafting = self.base.foresight(task, task.companion, Chance(f"{task.key} guess")) if task.companion else None
         while not task.stop.reached(tokens):
             count = min(self.lookahead or lookahead.best(), task.stop.most - tokens.generated - 1)
-            drafted, guesses = yield from self._guess(task, tokens, count)
+            drafted, guesses = yield from self._guess(task, drafting, tokens, count)
             if guesses:
-                answers = yield [Ask(task.model, drafted, last=len(guesses) + 1)]
+                answers = yield [Ask(task.model, drafted, last=len(guesses) + 1, best=foresight.best)]
             else:  # the draft has nothing to offer, so guess ahead as plain decoding does
                 answers = [(yield from foresight.scores(tokens))]
             passes += 1
             for scores, guess in zip(answers, [*guesses, None], strict=True):
-                token, agreed = self._verify(task, tokens, scores, guess)
+                token, agreed = self._verify(task, tokens, scores, guess, accepting)
                 task.settled = tokens = task.extend(tokens, token, scores)
                 lookahead.record(None if guess is None else agreed)
                 accepted, judged = accepted + agreed, judged + (guess is not None)
@@ -73,40 +78,42 @@ class Speculative(Strategy):
         task.statistics["tokens_per_pass"] = tokens.generated / passes
         return [tokens]
 
-    def _probabilities(self, task: Task, tokens: Tokens, scores: Scores) -> Row:
-        weights = self.base.weights(task.logprobs(tokens, scores))
-        return weights / (weights.sum() or 1)
-
-    def _guess(self, task: Task, tokens: Tokens, count: int) -> Asking[tuple[Tokens, list[Guess]]]:
+    def _guess(
+        self, task: Task, draft: Foresight | None, tokens: Tokens, count: int
+    ) -> Asking[tuple[Tokens, list[Guess]]]:
         guesses: list[Guess] = []
         while len(guesses) < count and not task.stop.reached(tokens):
             q, token = None, None
-            if task.companion is None:
+            if draft is None:
                 token = _look_up(tokens)
-            elif len(tokens) <= task.companion.context:
-                [scores] = yield [Ask(task.companion, tokens)]
-                q = self._probabilities(task, tokens, scores)
-                token = draw(q, task.key(tokens, "guess"))
+            elif len(tokens) <= draft.model.context:
+                scores = yield from draft.scores(tokens, more=len(guesses) + 1 < count)
+                q = Choice(self.base, task, tokens, scores)
+                token = q.draw(draft.chance)
             if token is None:
                 break
             guesses.append((token, q))
             tokens = tokens.then(token)
         return tokens, guesses
 
-    def _verify(self, task: Task, tokens: Tokens, scores: Scores, guess: Guess | None) -> tuple[int, bool]:
+    def _verify(
+        self, task: Task, tokens: Tokens, scores: Scores, guess: Guess | None, accepting: Chance
+    ) -> tuple[int, bool]:
         """The next token, and whether it is the guess."""
-        p = self._probabilities(task, tokens, scores)
-        if guess is not None:
-            token, q = guess
-            if q is None:
-                q = np.zeros_like(p)
-                q[token] = 1
-            accept = bool(uniforms(task.key(tokens, "accept"), 1)[0] * q[token] < p[token])
-            task.emit("accepted" if accept else "rejected", tokens, token, target=p.item(token), draft=q.item(token))
-            if accept:
-                return token, True
-            p = residual(p, q)
-        return choose(task, tokens, p), False
+        p = Choice(self.base, task, tokens, scores)
+        if guess is None:
+            return p.choose(), False
+        token, q = guess
+        target, draft = p.probability(token), q.probability(token) if q else 1.0
+        accept = accepting.uniform(tokens.generated) * draft < target
+        task.emit("accepted" if accept else "rejected", tokens, token, target=target, draft=draft)
+        if accept:
+            return token, True
+        if q is None:
+            certain = np.zeros_like(p.probabilities)
+            certain[token] = 1
+        left = residual(p.probabilities, q.probabilities if q else certain)
+        return chosen(task, tokens, task.chance.draw(tokens.generated, left), lambda: left), False
 
 
 def residual(p: Row, q: Row) -> Row:

@@ -7,7 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from nextword.decoding.filters import best
+from nextword.decoding.chance import Chance
+from nextword.decoding.filters import Ranked, best, ranked
 from nextword.decoding.penalties import Penalties
 from nextword.decoding.seam import ModelRef, Row, Scores, Search
 from nextword.decoding.stopping import Stopping
@@ -43,14 +44,26 @@ class Task:
 
     def __post_init__(self) -> None:
         self.settled = self.prompt
-        self._prompt_digest = hashlib.blake2b(self.prompt.ids.astype("<i8").tobytes(), digest_size=8).hexdigest()
+        # Without the prompt, a seed would favour the same words in each text.
+        prompt = hashlib.blake2b(self.prompt.ids.astype("<i8").tobytes(), digest_size=8).hexdigest()
+        self.key = f"{self.seed} {prompt} {self.sample}"  # with the position, all that a random draw may depend on
+        self.chance = Chance(self.key)
+        self.unpenalized = not (self.penalties.reweighs or self.penalties.no_repeat_ngram)
 
     def logprobs(self, tokens: Tokens, scores: Scores) -> Row:
         """What to choose by: the log-probabilities after bias, penalties and the minimum length."""
         logprobs = self.penalties.apply(tokens, scores)
-        if tokens.generated < self.stop.least:
-            logprobs[list(self.stop.stop_tokens)] = -np.inf
+        if barred := self.stop.barred(tokens):
+            logprobs[list(barred)] = -np.inf
         return logprobs
+
+    def best(self, tokens: Tokens, scores: Scores, count: int, floor: float = -np.inf) -> Ranked:
+        """As `ranked` on the `logprobs`, which are not needed if the backend has ranked enough."""
+        if not 0 < self.needed(count) <= len(scores.best):
+            return ranked(self.logprobs(tokens, scores), count, floor)
+        barred = self.stop.barred(tokens)
+        pairs = [(token, scores.logprob(token)) for token in scores.best if token not in barred]
+        return [pair for pair in pairs[:count] if pair[1] >= floor and pair[1] > -np.inf]
 
     def likeliest(self, scores: Scores) -> Alternatives:
         ids = best(scores.logits, self.alternatives).tolist() if self.alternatives else []
@@ -59,15 +72,9 @@ class Task:
     def extend(self, tokens: Tokens, token: int, scores: Scores, score: float = 0.0) -> Tokens:
         return tokens.then(token, scores.logprob(token), self.likeliest(scores), score)
 
-    def key(self, tokens: Tokens, purpose: str = "") -> str:
-        """All that a random draw may depend on. Without the prompt, a seed would favour the same words in each text."""
-        return f"{self.seed} {self._prompt_digest} {self.sample} {tokens.generated} {purpose}"
-
     def needed(self, count: int) -> int:
         """How many of the highest logits are sure to hold the `count` best choices; 0 if penalties may reorder them."""
-        if self.penalties.reweighs or self.penalties.no_repeat_ngram:
-            return 0
-        return max(count + len(self.stop.stop_tokens), self.alternatives)
+        return max(count + len(self.stop.stop_tokens), self.alternatives) if self.unpenalized else 0
 
     def emit(self, kind: EventKind, tokens: Tokens, token: int, **values: float) -> None:
         if self.trace is not None:

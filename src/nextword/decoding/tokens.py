@@ -13,35 +13,29 @@ _UNWRITTEN = -1
 class SharedArray:
     """An array of ids that never changes. Its extensions share its memory until two of them differ."""
 
-    __slots__ = ("_memory", "length")
+    __slots__ = ("_memory", "length", "values")
 
     def __init__(self, memory: NDArray[np.int64], length: int) -> None:
-        self._memory, self.length = memory, length
+        self._memory, self.length, self.values = memory, length, memory[:length]
 
-    @property
-    def values(self) -> NDArray[np.int64]:
-        return self._memory[: self.length]
-
-    def plus(self, value: int) -> "SharedArray":
+    def plus(self, value: int, apart: bool = False) -> "SharedArray":
+        """`apart` makes a copy, which leaves the shared memory to an extension that is likelier to last."""
         memory, length = self._memory, self.length
-        if length == len(memory) or memory.item(length) not in (_UNWRITTEN, value):
-            memory = np.full(length + 16 + length // 8, _UNWRITTEN, np.int64)
-            memory[:length] = self.values
+        if apart or length == len(memory) or memory.item(length) not in (_UNWRITTEN, value):
+            memory = np.empty(length + 16 + length // 8, np.int64)
+            memory[:length], memory[length:] = self.values, _UNWRITTEN
         memory[length] = value
         return SharedArray(memory, length + 1)
-
-    def apart(self, value: int) -> "SharedArray":
-        """Like `plus`, but as a copy, which leaves the shared memory to an extension that is likelier to last."""
-        return SharedArray(np.append(self.values, value), self.length + 1)
 
 
 class Tokens:
     """A prompt and the tokens generated after it. `then` makes a longer one, and leaves this one as it is."""
 
-    __slots__ = ("__weakref__", "_ids", "alternatives", "generated", "logprob", "parent", "total")
+    __slots__ = ("__weakref__", "_ids", "alternatives", "generated", "ids", "logprob", "parent", "total")
 
     def __init__(self, prompt: Sequence[int] | NDArray[np.int64] | SharedArray) -> None:
         self._ids = prompt if isinstance(prompt, SharedArray) else SharedArray(np.array(prompt, np.int64), len(prompt))
+        self.ids = self._ids.values
         self.parent: Tokens | None = None
         self.generated = 0
         self.logprob = 0.0  # the model's own, of the last token
@@ -56,7 +50,7 @@ class Tokens:
 
     def perhaps(self, token: int) -> "Tokens":
         """A longer one that is only to be asked about."""
-        longer = Tokens(self._ids.apart(token))
+        longer = Tokens(self._ids.plus(token, apart=True))
         longer.parent = self
         return longer
 
@@ -64,12 +58,8 @@ class Tokens:
         return self._ids.length
 
     @property
-    def ids(self) -> NDArray[np.int64]:
-        return self._ids.values
-
-    @property
     def last(self) -> int:
-        return int(self.ids[-1])
+        return self.ids.item(-1)
 
     @property
     def new_ids(self) -> list[int]:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from nextword.backends import Backend, Segment
-from nextword.decoding.seam import Ask, Scores
+from nextword.decoding.seam import Ask
 from nextword.runtime.pace import MOST_GUESSES, Pace
 from nextword.runtime.prefixes import PrefixTree
 
@@ -35,16 +35,16 @@ class Engine:
         start = time.perf_counter()
         try:
             plan = self._plan(pending, min(most_rows or self.backend.max_rows, self.backend.max_rows))
-            logits, normalizers, states = self.backend.forward([segment for segment, _ in plan])
+            outputs = self.backend.forward([segment for segment, _ in plan])
         except BaseException:
             self._tree = PrefixTree(self.backend.slots, self._tree.plenty)  # it names slots that were never written
             raise
         guesses = sum(ask.guess for ask, _ in pending)
         has_room = len(pending[0][0].tokens) + 2 + MOST_GUESSES <= self.backend.slots
         self._may_guess = self._on_cpu and len(pending) == 1 + guesses and has_room
-        if self._may_guess and len(logits) == sum(len(segment.tokens) for segment, _ in plan) == len(pending):
+        if self._may_guess and len(outputs.logits) == sum(len(segment.tokens) for segment, _ in plan) == len(pending):
             self._pace.record(guesses, time.perf_counter() - start)
-        rows, arrays = map(Scores, logits, normalizers.tolist()), iter(states)
+        rows, arrays = outputs.scores(), iter(outputs.states)
         for segment, answer in plan:
             self.rows_run += len(segment.tokens)
             answer.extend(islice(rows, segment.outputs) if segment.wants == "scores" else next(arrays))

@@ -59,7 +59,7 @@ class PrefixTree:
                 break
             self._leaves.pop(node, None)
             self._guesses.pop(node, None)
-            table = node.table.apart(slot) if guess else node.table.plus(slot)
+            table = node.table.plus(slot, apart=guess)
             child = node.children[token] = Node(node, token, table)
             self._leaves[child] = None
             node = self._use(child)
@@ -71,13 +71,16 @@ class PrefixTree:
         node.used = self._pass
         if node in self._guesses and node.parent:  # it was right
             del self._guesses[node]
-            node.table = node.parent.table.plus(node.table.values[-1])
+            node.table = node.parent.table.plus(node.table.values.item(-1))
         if node in self._leaves:
             self._leaves.move_to_end(node)
         return node
 
     def _unused(self, leaves: dict[Node, None]) -> Node | None:
-        return next((leaf for leaf in leaves if leaf.used < self._pass), None)
+        for leaf in leaves:
+            if leaf.used < self._pass:
+                return leaf
+        return None
 
     def _take_slot(self) -> int | None:
         guess = self._unused(self._guesses)
@@ -93,4 +96,4 @@ class PrefixTree:
         if not parent.children and parent is not self._root:
             self._leaves[parent] = None
             self._leaves.move_to_end(parent, last=leaf is guess or parent.used > leaf.used)
-        return int(leaf.table.values[-1])
+        return leaf.table.values.item(-1)

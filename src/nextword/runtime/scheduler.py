@@ -148,6 +148,8 @@ class Scheduler:
 
     def _in_turn(self) -> list[Job[Any]]:
         """Streams first, up to half a pass for each caller. Then every caller's first job before anyone's second."""
+        if len(self._running) == 1:
+            return self._running
         places: dict[object, int] = defaultdict(int)
         streamed: dict[object, int] = defaultdict(int)
 

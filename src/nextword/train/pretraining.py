@@ -14,7 +14,7 @@ import torch
 from nextword.checkpoint import open_checkpoint
 from nextword.checkpoint.files import as_path
 from nextword.checkpoint.writing import write_config, write_weights
-from nextword.decoding.chance import draw
+from nextword.decoding.chance import Chance
 from nextword.decoding.sampling import Sample
 from nextword.errors import NextwordError
 from nextword.nn.transformer import Transformer
@@ -180,6 +180,6 @@ def _sample(model: Transformer, learner: Learner[Window], tokenizer: Tokenizer, 
     model.eval()
     for position in range(SAMPLE_TOKENS):
         logits = model(torch.tensor([tokens[-model.spec.context :]], device=learner.hardware.device))[0, -1]
-        tokens.append(draw(Sample(0.8).weights(logits.float().cpu().numpy()), str(position)) or 0)
+        tokens.append(Chance("").draw(position, Sample(0.8).weights(logits.float().cpu().numpy())) or 0)
     learner.settle()
     return tokenizer.decode(tokens)

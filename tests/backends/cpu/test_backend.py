@@ -1,6 +1,7 @@
 """The kernels against transformers, on every instruction set and on sizes that fill no vector evenly."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from hypothesis import strategies as st
 from nextword import NextwordError
 from nextword.backends import Segment
 from nextword.backends.cpu import isa, packing
-from nextword.backends.cpu.backend import CpuBackend
+from nextword.backends.cpu.backend import MOST_RANKED, CpuBackend
 from nextword.backends.cpu.records import FLOAT_BITS, INTEGER_BITS
+from nextword.spec import ModelSpec
 from tests.conformance import SHAPES, tiny
+from tests.tables import teams_of
 from tests.tiny import FAMILIES
 
 
@@ -101,6 +104,36 @@ def test_a_ragged_batch_gives_each_sequence_the_bits_that_it_gets_alone(instruct
     segments = [segment._replace(outputs=min(segment.outputs, len(segment.tokens))) for segment in segments]
     alone = np.concatenate([model.forward([segment]).logits for segment in segments])
     assert (model.forward(segments).logits == alone).all()
+
+
+@pytest.mark.parametrize("vocabulary", [1, 5, 256, 257, 1000])
+@pytest.mark.parametrize("distinct", [3, 1000])
+def test_the_summary_agrees_with_the_logits_and_ties_go_to_the_lowest_id(instructions, vocabulary, distinct):
+    spec, random = ModelSpec("llama", vocabulary, 8, 20, 1, 2, 2, 10, 30), np.random.default_rng(0)
+    tensors = {name: random.standard_normal(shape, np.float32) for name, shape in spec.shapes().items()}
+    for name in tensors.keys() & {"tokens.weight", "head.weight"}:
+        tensors[name] = tensors[name][random.integers(min(distinct, vocabulary), size=vocabulary)]
+    weights = SimpleNamespace(spec=spec, tensor=tensors.get, rows=lambda name, ids: tensors[name][ids])
+    model = backend(weights, instructions, FLOAT_BITS)
+    for count in 0, 1, 7, MOST_RANKED:
+        found = model.forward([Segment([0, vocabulary - 1, 0], np.arange(3), 3, best=count)])
+        for scores, logprobs in zip(found.scores(), found.logprobs(), strict=True):
+            np.testing.assert_allclose(scores.teams, teams_of(np.exp(logprobs)), rtol=1e-4, atol=1e-20)
+            assert scores.best == np.argsort(-scores.logits, kind="stable")[:count].tolist()
+
+
+def test_even_attention_to_the_largest_values_does_not_overflow(instructions):
+    weights, tokens, _, _ = tiny("gpt2, whole groups")
+
+    def tensor(name):  # all scores are 0, and the whole length of each value lies in one dimension
+        values = weights.tensor(name) * (0 if ".qkv." in name else 1)
+        if name.endswith("qkv.bias"):
+            values[2 * len(values) // 3 :: weights.spec.head_width] = 5
+        return values
+
+    exact, rounded = (run(backend(weights, instructions, bits, tensor=tensor), tokens) for bits in (FLOAT_BITS, 13))
+    assert len(tokens) > 64
+    assert np.abs(exact - rounded).max() < 0.02
 
 
 def test_a_segment_can_build_on_another_in_the_same_pass(instructions):

@@ -10,7 +10,7 @@ import pytest
 
 from nextword.backends import Segment
 from nextword.backends.cpu import packing
-from nextword.backends.cpu.backend import MAX_ROWS, CpuBackend
+from nextword.backends.cpu.backend import MAX_ROWS, MOST_RANKED, CpuBackend
 from nextword.backends.cpu.records import FLOAT_BITS, GROUP, INTEGER_BITS, Record, Worker, Workspace
 from nextword.backends.cpu.threads import Team
 from nextword.spec import ModelSpec
@@ -54,12 +54,12 @@ def test_no_kernel_strays_from_its_arrays_whatever_the_sizes(instructions, seed)
     model = CpuBackend(spec, packing.network(spec, arrays), lambda name, ids: tensors[name][ids], instructions, 2)
     model.space.calibrating[0] = choose([0, 1])
 
-    rows, segments = choose([1, 7, MAX_ROWS, MAX_ROWS]), []
+    rows, segments = choose([1, 3, 7, MAX_ROWS, MAX_ROWS]), []
     while rows:
         new = min(rows, spec.context)
         slots = model.slots - 1 - np.arange(spec.context) if at_end else np.arange(new)
         wants = choose(["scores", "hidden", "attention"]) if len(segments) < 3 else "scores"
-        segments.append(Segment([spec.vocabulary - 1] * new, slots, new, wants))
+        segments.append(Segment([spec.vocabulary - 1] * new, slots, new, wants, choose([0, 1, MOST_RANKED])))
         rows -= new
 
     def fenced_word(record, field):

@@ -9,15 +9,27 @@ from numpy.typing import NDArray
 
 from nextword.backends import Outputs, Segment
 from nextword.backends.cpu.isa import InstructionSet
-from nextword.backends.cpu.records import GROUP, ROW_BLOCK, SLOT_BLOCK, Network, Pass, Workspace, group_words, padded
+from nextword.backends.cpu.records import (
+    BLOCK_FIELDS,
+    GROUP,
+    ROW_BLOCK,
+    SLOT_BLOCK,
+    Network,
+    Pass,
+    Workspace,
+    group_words,
+    padded,
+)
 from nextword.backends.cpu.threads import team
 from nextword.backends.limits import NotFiniteError, check_pass, context_and_slots
+from nextword.decoding.seam import SUMMARY, TEAMS
 from nextword.spec import ModelSpec
 from nextword.store import aligned
 
 Embeddings = Callable[[str, Sequence[int]], NDArray[np.float32]]
 
 MAX_ROWS = 3 * ROW_BLOCK
+MOST_RANKED = 64  # of a row's logits; for more, NumPy's partial sort beats insertion
 
 
 def _floats(*shape: int) -> NDArray[np.float32]:
@@ -39,7 +51,7 @@ class CpuBackend:
         self.context, self.slots = context_and_slots(spec.context, 4 * slot_words)  # only used slots take memory
         self._places = None if network.rotary else embeddings("positions.weight", range(self.context))
         self._block_rows = max(1, ROW_BLOCK // 2 // sharing)
-        scratch_words = padded(GROUP * (GROUP + 2) + max(ROW_BLOCK, sharing) * (3 * GROUP + 2 * head + 1))
+        scratch_words = padded(GROUP * (GROUP + 3) + max(ROW_BLOCK, sharing) * (4 * GROUP + 2 * head + 2))
         first = network.layers[0]
         self.space = Workspace(
             cache=_floats(math.ceil(self.slots / SLOT_BLOCK) * SLOT_BLOCK, slot_words),
@@ -47,8 +59,8 @@ class CpuBackend:
             normed=_floats(MAX_ROWS, padded(spec.width)),
             qkv=_floats(MAX_ROWS, padded(first.qkv.outputs)),
             mixed=_floats(MAX_ROWS, padded(first.out.inputs)),
-            up=_floats(MAX_ROWS, padded(first.up.outputs)),
-            encoded=_floats(MAX_ROWS, padded(max(spec.width, first.out.inputs, first.down.inputs))),
+            encoded=_floats(MAX_ROWS, padded(max(spec.width, first.out.inputs))),
+            activated=_floats(MAX_ROWS, padded(first.down.inputs)),
             scratch=_floats(threads, scratch_words),
             scratch_words=scratch_words,
             calibrating=np.zeros(1, np.int64),
@@ -58,53 +70,55 @@ class CpuBackend:
         tables = check_pass(self, segments)
         tokens: list[int] = []
         positions: list[int] = []
-        table_starts: list[int] = []
-        block_starts: list[int] = []
+        blocks: list[int] = []
         scored_rows: list[int] = []
         hidden_rows: list[int] = []
-        table_start = watched = 0
-        for new, slots, outputs, wants, _ in segments:
+        table = watched = ranked = 0
+        for new, slots, outputs, wants, best in segments:
             first, end = len(tokens), len(tokens) + len(new)
             tokens += new
             positions += range(len(slots) - len(new), len(slots))
-            table_starts += [table_start] * len(new)
-            block_starts += range(first, end, self._block_rows)
+            for row in range(first, end, self._block_rows):
+                rows = min(self._block_rows, end - row)
+                blocks += row, rows, positions[row], table, row + rows > end - outputs
             if wants == "attention":
                 watched = max(watched, padded(len(slots)))
             else:
                 (scored_rows if wants == "scores" else hidden_rows).extend(range(end - outputs, end))
-            table_start += len(slots)
+            table += len(slots)
+            if ranked < best <= MOST_RANKED:
+                ranked = min(best, self.vocabulary)
 
-        hidden = self.space.hidden[: len(tokens), : self._spec.width]
+        hidden, scored = self.space.hidden[: len(tokens), : self._spec.width], len(scored_rows)
         hidden[:] = self._embeddings("tokens.weight", tokens)
         if self._places is not None:
-            hidden += self._places[positions]
-        logits = np.empty((len(scored_rows), padded(self.vocabulary)), np.float32)
-        normalizers = np.empty((len(scored_rows), 2), np.float32)
-        products = np.empty((len(tokens), self._spec.layers, self._spec.heads, watched), np.float32)
+            hidden += self._places.take(positions, axis=0)
         batch = Pass(
             network=self.network,
             space=self.space,
             rows=len(tokens),
-            positions=np.array(positions, np.int64),
-            table_starts=np.array(table_starts, np.int64),
             tables=tables,
             rotations=self._rotations(positions) if self.network.rotary else 0,
-            blocks=len(block_starts),
-            block_starts=np.array([*block_starts, len(tokens)], np.int64),
-            outputs=len(scored_rows) + len(hidden_rows),
+            block_count=len(blocks) // BLOCK_FIELDS,
+            blocks=np.array(blocks, np.int64),
+            outputs=scored + len(hidden_rows),
             output_rows=np.array(scored_rows + hidden_rows, np.int64),
-            scored=len(scored_rows),
-            logits=logits,
-            normalizers=normalizers,
+            scored=scored,
+            logits=np.empty((scored, padded(self.vocabulary)), np.float32),
+            normalizers=np.empty((scored, 2), np.float32),
+            teams=np.empty((scored, len(SUMMARY), TEAMS), np.float32),
+            ranked=ranked,
+            best=np.empty((scored, ranked), np.int64),
             watched=watched,
-            products=products,
+            products=np.empty((len(tokens), self._spec.layers, self._spec.heads, watched), np.float32),
         )
         team(*self._team).run(batch)
-        states = list(self._states(segments, self.space.normed[len(scored_rows) :], products))
-        if not math.isfinite(normalizers.sum() + sum(state.sum() for state in states)):
+        normalizers = [peak + rest for peak, rest in batch.normalizers.tolist()]
+        has_states = any(segment.wants != "scores" for segment in segments)
+        states = list(self._states(segments, self.space.normed[scored:], batch.products)) if has_states else []
+        if not math.isfinite(sum(normalizers) + sum(state.sum() for state in states)):
             raise NotFiniteError
-        return Outputs(logits[:, : self.vocabulary], normalizers.sum(axis=1, dtype=np.float64), states)
+        return Outputs(batch.logits[:, : self.vocabulary], normalizers, states, batch.teams, batch.best.tolist())
 
     def _states(
         self, segments: Sequence[Segment], hidden: NDArray[np.float32], products: NDArray[np.float32]

@@ -30,6 +30,8 @@ def compile_kernels() -> bytes:
         elif not symbol.is_declaration:
             symbol.linkage = "internal"
 
+    # LLVM's scheduler hoists a tile's loads until its sums no longer fit in the registers.
+    llvm.set_option("nextword", "-enable-misched=false")
     machine = target_machine(ISA)
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)

@@ -15,13 +15,16 @@ import numpy as np
 from nextword import store
 from nextword.backends.cpu import isa
 from nextword.backends.cpu.isa import InstructionSet
+from nextword.decoding.seam import LEADS, MASSES, PLACES, TEAMS
 from nextword.progress import working
 
 
 @functools.cache
 def code_version() -> str:
-    """Changes with any file of the CPU backend."""
-    return store.digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+    """Changes with any file of the CPU backend, and with the constants that its kernels take from elsewhere."""
+    return store.digest(
+        TEAMS, MASSES, LEADS, PLACES, *(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    )
 
 
 def target_machine(instructions: InstructionSet) -> Any:

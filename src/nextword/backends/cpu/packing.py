@@ -50,6 +50,13 @@ def _pad(array: Vector) -> Vector:
     return np.pad(array.astype(np.float32, copy=False), [(0, padded(size) - size) for size in array.shape])
 
 
+def _paired(halves: Vector) -> Vector:
+    """The gates' rows and those that they let through, a group of each in turn, so that one task has both."""
+    both = halves.reshape(2, len(halves) // 2, -1)
+    both = np.pad(both, [(0, 0), (0, -both.shape[1] % GROUP), (0, 0)])
+    return both.reshape(2, -1, GROUP, both.shape[2]).swapaxes(0, 1).reshape(-1, both.shape[2])
+
+
 def _quantize(groups: Vector, bits: int, instructions: InstructionSet) -> NDArray[np.uint8]:
     """[panel, group, input, lane] floats to [panel, group, bytes]."""
     panels, count, _, lanes = groups.shape
@@ -129,6 +136,8 @@ def pack(
         if name == "head":  # its rows are much alike, and what they share needs no rounding
             mean = weight.mean(axis=0)
             weight, arrays["mean_row"] = weight - mean, _pad(mean)
+        if name.endswith("up") and spec.gated:
+            weight, bias = _paired(weight), _paired(bias[:, None])[:, 0]
         packed = pack_matrix(weight, bias, width, instructions, moments.get(name))
         arrays |= {f"{name}.{part}": array for part, array in packed.items()}
     return arrays

@@ -4,7 +4,8 @@ A record is a dataclass in Python and a C struct of 8-byte fields in a kernel. A
 Python and a bare pointer in a kernel, so `backend.py` checks every size and index before a call.
 """
 
-from dataclasses import dataclass
+from array import array
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ RUNS = 2  # in a group: see `packing.py`
 INTEGER_BITS = range(4, 14)  # past 13 bits, rounding the inputs costs more than rounding the weights
 # The Euclidean lengths of a group of 16-bit integers. By the Cauchy-Schwarz inequality no sum then passes 2^31.
 WEIGHT_LENGTH, INPUT_LENGTH, HEAD_LENGTH = 2.0**17, 16376.0, 32760.0
+ATTENTION_LENGTH = 8188.0  # of the weights on GROUP values, each of which may be HEAD_LENGTH
 FLOAT_BITS = 32
 ROW_BLOCK = 96  # rows in one task of a matrix product, and queries in one of attention
 SLOT_BLOCK = 64  # cache slots that lie together, so that memory is touched only as slots are used
@@ -41,11 +43,12 @@ def group_words(unit: int) -> int:
 class Record:
     @cached_property
     def address(self) -> int:
-        fields = list(vars(self).values())
-        self._struct = np.array([self._word(field) for field in fields], np.int64)
-        return int(self._struct.ctypes.data)
+        self._struct = array("q", list(map(self._word, list(vars(self).values()))))
+        return self._struct.buffer_info()[0]
 
     def _word(self, field: Any) -> int:
+        if type(field) is int:
+            return field
         if isinstance(field, np.ndarray):
             return int(field.ctypes.data)
         if isinstance(field, Record):
@@ -123,16 +126,30 @@ class Network(Record):
 class Workspace(Record):
     """Memory that outlives a pass. Each row of a buffer is padded to whole groups."""
 
-    cache: Floats  # [slots / SLOT_BLOCK, layers, kv_heads, SLOT_BLOCK, key and value, encoded groups]
+    cache: Floats  # [slots / SLOT_BLOCK, layers, kv_heads, SLOT_BLOCK, groups, key and value, group words]
     hidden: Floats  # [rows, width]: the residual stream, which starts as the embeddings
     normed: Floats  # [rows, width]
     qkv: Floats  # [rows, (heads + 2 * kv_heads) * head_width]
     mixed: Floats  # [rows, heads * head_width]
-    up: Floats  # [rows, feed-forward width, twice if gated]
     encoded: Floats  # [groups, rows, group words]: the input of the matrix product under way
+    activated: Floats  # the same, for the feed-forward network's second
     scratch: Floats  # [threads, scratch_words]
     scratch_words: int
     calibrating: Ints  # [1]: whether each matrix gathers the moments of its inputs
+
+
+@dataclass
+class Block(Record):
+    """A run of rows of one sequence, which attention takes together. Python writes its fields as plain numbers."""
+
+    first: int  # its first row
+    rows: int
+    position: int  # of its first row
+    table: int  # where the sequence starts in `Pass.tables`
+    has_outputs: int
+
+
+BLOCK_FIELDS = len(fields(Block))
 
 
 @dataclass
@@ -142,17 +159,18 @@ class Pass(Record):
     network: Network
     space: Workspace
     rows: int
-    positions: Ints  # [rows]
-    table_starts: Ints  # [rows]: where the row's sequence starts in `tables`
     tables: Ints  # for each sequence, the cache slot of each of its positions
     rotations: Floats  # [rows, head_width]: cosines, then sines
-    blocks: int
-    block_starts: Ints  # [blocks + 1]: runs of rows of one sequence, which attention takes together
+    block_count: int
+    blocks: Ints  # [block_count, the fields of a `Block`]
     outputs: int
     output_rows: Ints  # [outputs]: their last hidden states are left in `space.normed`
     scored: int  # this many of them, the first, go through the head
     logits: Floats  # [scored, padded vocabulary]
     normalizers: Floats  # [scored, 2]: the log of the sum of exp(logits), in two terms for precision
+    teams: Floats  # [scored, SUMMARY, TEAMS], as in `Scores`
+    ranked: int
+    best: Ints  # [scored, ranked]: the tokens with the highest logits, in order
     watched: int  # the keys, in whole groups, whose products with each query are to be kept
     products: Floats  # [rows, layers, heads, watched]
 

@@ -75,7 +75,7 @@ class TorchBackend:
         if not math.isfinite(normalizers.sum() + sum(state.sum() for state in states)):
             overflow = "this text overflows fp16. Use the precision full"
             raise NotFiniteError() if self.dtype == torch.float32 else NotFiniteError(overflow)
-        return Outputs(candidates.rows(chosen), normalizers, states)
+        return Outputs(candidates.rows(chosen), normalizers.tolist(), states)
 
     def _results(self, segments: Sequence[Segment], grid: Grid) -> tuple[Tensor, list[Tensor]]:
         """The logits and the states. The host queues this while the graph runs."""

@@ -2,9 +2,10 @@
 
 from nextword.backends.cpu.kernels.attention import attend, remember
 from nextword.backends.cpu.kernels.groups import padded
+from nextword.backends.cpu.kernels.inputs import ENCODE, NORMALIZE, prepare
 from nextword.backends.cpu.kernels.language import I64, LANES, Builder, kernel, primitive
-from nextword.backends.cpu.kernels.linear import ACTIVATE_AND_ADD, ADD, SET, linear
-from nextword.backends.cpu.kernels.rows import finish_logits, normalize
+from nextword.backends.cpu.kernels.linear import ACTIVATE, ADD, SET, linear
+from nextword.backends.cpu.kernels.logits import finish_logits
 from nextword.backends.cpu.kernels.team import PATIENT_SPINS, add, read, share, spin, write
 from nextword.backends.cpu.kernels.vectors import load, store
 from nextword.backends.cpu.records import CLAIMED, FINISHED, GENERATION, HELPING, POSTED, Floats, Pass, Worker
@@ -24,35 +25,35 @@ def forward(worker: Worker, batch: Pass) -> None:
     net, space, rows = batch.network, batch.space, batch.rows
     hidden, mixed = space.hidden, space.mixed
     normed = hidden if net.post_norm else space.normed
+    encoded, norm = space.encoded, net.final_norm
     worker.own[0] = 0
 
     for depth in range(net.depth):
         layer = net.layers[depth]
-        if not net.post_norm:
-            normalize(worker, net, layer.attention_norm, rows, hidden, normed)
-        linear(worker, batch, layer.qkv, rows, normed, space.qkv, SET)
+        # A norm that follows a sublayer is done with the next one's inputs, so the first has none.
+        steps = ENCODE if net.post_norm and depth == 0 else NORMALIZE | ENCODE
+        prepare(worker, batch, steps, norm if net.post_norm else layer.attention_norm, layer.qkv, rows, hidden, normed)
+        linear(worker, batch, layer.qkv, rows, encoded, space.qkv, SET, layer.out)
         remember(worker, batch, depth)
         attend(worker, batch, depth)
         if depth + 1 == net.depth:  # the other rows have left their keys and values, and are of no more use
             _keep_outputs(worker, batch, padded(net.width), hidden, space.normed)
             _keep_outputs(worker, batch, padded(layer.out.inputs), mixed, space.qkv)
-            rows, hidden, normed, mixed = (
-                batch.outputs,
-                space.normed,
-                space.normed if net.post_norm else hidden,
-                space.qkv,
-            )
-        linear(worker, batch, layer.out, rows, mixed, hidden, ADD)
-        normalize(worker, net, layer.attention_norm if net.post_norm else layer.feed_forward_norm, rows, hidden, normed)
-        linear(worker, batch, layer.up, rows, normed, space.up, SET)
-        linear(worker, batch, layer.down, rows, space.up, hidden, ACTIVATE_AND_ADD)
-        if net.post_norm:
-            normalize(worker, net, layer.feed_forward_norm, rows, hidden, hidden)
+            normed = space.normed if net.post_norm else hidden
+            rows, hidden, mixed = batch.outputs, space.normed, space.qkv
+        prepare(worker, batch, ENCODE, norm, layer.out, rows, mixed, mixed)
+        linear(worker, batch, layer.out, rows, encoded, hidden, ADD, layer.up)
 
-    if not net.post_norm:
-        normalize(worker, net, net.final_norm, rows, hidden, hidden)
-    linear(worker, batch, net.head, batch.scored, hidden, batch.logits, SET)
-    finish_logits(worker, net, batch.scored, hidden, batch.logits, batch.normalizers)
+        norm = layer.attention_norm if net.post_norm else layer.feed_forward_norm
+        prepare(worker, batch, NORMALIZE | ENCODE, norm, layer.up, rows, hidden, normed)
+        linear(worker, batch, layer.up, rows, encoded, space.activated, ACTIVATE, layer.down)
+        linear(worker, batch, layer.down, rows, space.activated, hidden, ADD, net.head)
+        norm = layer.feed_forward_norm if net.post_norm else net.final_norm
+
+    prepare(worker, batch, NORMALIZE, norm, net.head, rows, hidden, hidden)
+    prepare(worker, batch, ENCODE, norm, net.head, batch.scored, hidden, hidden)
+    linear(worker, batch, net.head, batch.scored, encoded, batch.logits, SET, net.head)
+    finish_logits(worker, batch, hidden)
 
 
 @primitive

@@ -6,14 +6,13 @@ sums start from, which takes back what `InstructionSet.byte_offset` adds.
 
 from nextword.backends.cpu import records
 from nextword.backends.cpu.kernels.integers import HAS_DOT8
-from nextword.backends.cpu.kernels.language import ISA, LANES, Vec, inlined, kernel
+from nextword.backends.cpu.kernels.language import ISA, LANES, inlined, kernel
 from nextword.backends.cpu.kernels.vectors import (
     ROUNDER,
     fma,
     keep_first,
     largest,
     load,
-    load_shorts,
     maximum,
     splat,
     sqrt,
@@ -43,22 +42,23 @@ def steps(unit: int) -> int:
     return GROUP * unit // 32
 
 
-@kernel
-def encode(source: Floats, count: int, unit: int, length: float, target: Floats) -> None:
-    """Encode one group, 16-bit integers to a Euclidean `length`. Inputs past `count` are read, but taken as zero."""
-    if unit == FLOAT_BITS:
-        for lane in range(0, GROUP, LANES):
-            store(target + lane, keep_first(load(source + lane), count - lane, 0.0))
-        return
-    size, sums = splat(1e-36), splat(0.0)  # a group of zeros still needs a scale
+@inlined
+def _measure(source: Floats, count: int, unit: int, length: float, target: Floats) -> None:
+    size = splat(1e-36)  # a group of zeros still needs a scale
     for lane in range(0, GROUP, LANES):
         x = keep_first(load(source + lane), count - lane, 0.0)
         size = fma(x, x, size) if unit == 16 else maximum(x * x, size)
     target[steps(unit)] = sqrt(total(size)) / length if unit == 16 else sqrt(largest(size)) / 127
-    inverse = 1 / target[steps(unit)]
+
+
+@inlined
+def _round(source: Floats, count: int, unit: int, target: Floats) -> None:
+    sums, inverse = splat(0.0), splat(1.0 if unit == FLOAT_BITS else 1 / target[steps(unit)])
     for lane in range(0, GROUP, LANES):
         x = keep_first(load(source + lane), count - lane, 0.0) * inverse
-        if unit == 16:
+        if unit == FLOAT_BITS:
+            store(target + lane, x)
+        elif unit == 16:
             store_shorts(target + lane // 2, x)
         else:
             store_bytes(target + lane // 4, x)
@@ -67,7 +67,10 @@ def encode(source: Floats, count: int, unit: int, length: float, target: Floats)
         store_integer(target + (steps(unit) + 1), -BYTE_OFFSET * total(sums))
 
 
-@inlined
-def decode(group: Floats, lane: int, unit: int) -> Vec:
-    """LANES of a group's floats or 16-bit integers, as floats."""
-    return load(group + lane) if unit == FLOAT_BITS else load_shorts(group + lane // 2) * group[steps(16)]
+@kernel
+def encode(rows: int, source: Floats, stride: int, count: int, unit: int, length: float, target: Floats) -> None:
+    """Encode a group of each row, 16-bit integers to a Euclidean `length`. Inputs past `count` are taken as zero."""
+    for row in range(0 if unit == FLOAT_BITS else rows):
+        _measure(source + row * stride, count, unit, length, target + row * group_words(unit))
+    for row in range(rows):
+        _round(source + row * stride, count, unit, target + row * group_words(unit))

@@ -5,15 +5,24 @@ another lane and adds up the products, so it does two or four times the work tha
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from nextword.backends.cpu.kernels.language import I32, I64, ISA, LANES, VECTOR, Builder, Vec, Vecs, primitive, shuffle
-from nextword.backends.cpu.kernels.vectors import SQUARE, WORDS, call, emit_load, emit_store, filled
-from nextword.backends.cpu.records import GROUP, INTEGER_BITS, Floats, Ints, unit_of
+from nextword.backends.cpu.kernels.vectors import (
+    LINES,
+    SQUARE,
+    WORDS,
+    call,
+    emit_load,
+    emit_prefetch,
+    emit_store,
+    filled,
+)
+from nextword.backends.cpu.records import GROUP, INTEGER_BITS, Floats, Ints, group_words, unit_of
 
 HAS_DOT8 = bool(ISA.dot8)
 REGISTER = ir.VectorType(I32, SQUARE)
@@ -42,16 +51,19 @@ def _registers(builder: Builder, vector: Any) -> list[Any]:
     return [shuffle(builder, words, words, range(start, start + SQUARE)) for start in range(0, LANES, SQUARE)]
 
 
+def _joined(builder: Builder, parts: list[Any]) -> Vec:
+    while len(parts) > 1:
+        halves = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in halves]
+    return builder.bitcast(parts[0], VECTOR)
+
+
 def _dot(builder: Builder, unit: int, weights: Vec, word: Floats, sums: Vec) -> Vec:
     """Add to each lane's 32-bit sum the dot product of its weights with the inputs in `word`."""
     first = builder.insert_element(REGISTER(None), emit_load(builder, word, I32), I32(0))
     inputs = shuffle(builder, first, first, [0] * SQUARE)
     pairs = zip(_registers(builder, weights), _registers(builder, sums), strict=True)
-    parts = [_dot_register(builder, unit, part, inputs, running) for part, running in pairs]
-    while len(parts) > 1:
-        halves = zip(parts[::2], parts[1::2], strict=True)
-        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in halves]
-    return builder.bitcast(parts[0], VECTOR)
+    return _joined(builder, [_dot_register(builder, unit, part, inputs, running) for part, running in pairs])
 
 
 @primitive
@@ -81,39 +93,66 @@ def dot_each(builder: Builder, source: Floats, offsets: Ints, group: Floats, tar
     emit_store(builder, target, sums[0])
 
 
-def _run(builder: Builder, source: Floats, bits: int) -> Iterator[tuple[int, int, Any]]:
-    """Emit a branch for each width. In it, yield the unit, and each vector of a run that `packing.py` laid out."""
+def _widened(builder: Builder, source: Floats, bits: int, unit: int, before: Callable[[int], None]) -> Iterator[Any]:
+    """The `unit` vectors of a run that `packing.py` laid out. `before` is told of each vector that is to be read."""
+    kind, words = _units(unit, LANES), list[Any]()
+    for field in range(unit):
+        word, offset = divmod(field * bits, unit)
+        while len(words) * unit < (field + 1) * bits:
+            before(len(words))
+            words.append(builder.bitcast(_load_in_order(builder, source, len(words)), kind))
+        if offset + bits > unit:
+            name = f"llvm.fshl.v{kind.count}i{unit}"
+            yield call(builder, name, kind, words[word], words[word + 1], filled(kind, offset))
+        else:
+            yield builder.shl(words[word], filled(kind, offset))
+
+
+def _load_in_order(builder: Builder, source: Floats, index: int) -> Any:
+    """LLVM would shuffle the loads, and a CPU's prefetcher then loses the stream and up to half of its speed."""
+    parts = []
+    for part in range(LANES // SQUARE):
+        parts.append(emit_load(builder, source, REGISTER, index * LANES // SQUARE + part))
+        builder.fence("seq_cst", "singlethread")  # binds only the compiler, and is no instruction
+    return _joined(builder, parts)
+
+
+@primitive
+def dot_run(
+    builder: Builder,
+    source: Floats,
+    bits: int,
+    rows: int,
+    inputs: Floats,
+    sums: Vecs,
+    kept: Floats,
+    ahead: Floats,
+    pace: int,
+) -> None:
+    """Widen a run of `bits` vectors, and add their dot products with each row. Each width gets a branch of its own.
+
+    If `pace` is not 0, the widened vectors are written to `kept`, and each line that is read fetches `pace` bytes more
+    from `ahead` on.
+    """
+    keeps = builder.icmp_signed(">", pace, I64(0))
+
+    def fetch(index: int) -> None:
+        with builder.if_then(keeps):
+            for line in range(index * LINES, (index + 1) * LINES):
+                emit_prefetch(builder, ahead, builder.mul(pace, I64(line)))
+
     done = builder.append_basic_block()
     switch = builder.switch(bits, done)
     for width in INTEGER_BITS:
         switch.add_case(I64(width), case := builder.append_basic_block())
         builder.position_at_end(case)
         unit = unit_of(width, HAS_DOT8)
-        kind = _units(unit, LANES)
-        for field in range(unit):
-            word, offset = divmod(field * width, unit)
-            high, shift = emit_load(builder, source, kind, word), filled(kind, offset)
-            if offset + width > unit:
-                low = emit_load(builder, source, kind, word + 1)
-                yield unit, field, call(builder, f"llvm.fshl.v{kind.count}i{unit}", kind, high, low, shift)
-            else:
-                yield unit, field, builder.shl(high, shift)
+        for field, weights in enumerate(_widened(builder, source, width, unit, fetch)):
+            with builder.if_then(keeps):
+                emit_store(builder, kept, weights, field)
+            with cgutils.for_range(builder, rows) as row:
+                word = builder.gep(inputs, [builder.add(builder.mul(row.index, I64(group_words(unit))), I64(field))])
+                running = builder.gep(sums, [row.index])
+                builder.store(_dot(builder, unit, weights, word, builder.load(running)), running)
         builder.branch(done)
     builder.position_at_end(done)
-
-
-@primitive
-def unpack_run(builder: Builder, source: Floats, bits: int, target: Floats) -> None:
-    """Widen `bits` vectors to `unit` vectors."""
-    for _, field, weights in _run(builder, source, bits):
-        emit_store(builder, target, weights, field)
-
-
-@primitive
-def dot_run(builder: Builder, source: Floats, bits: int, rows: int, words: Floats, stride: int, sums: Vecs) -> None:
-    """For each row, the dot products with each vector that `unpack_run` would write."""
-    for unit, field, weights in _run(builder, source, bits):
-        with cgutils.for_range(builder, rows) as row:
-            word = builder.gep(words, [builder.add(builder.mul(row.index, stride), I64(field))])
-            running = builder.gep(sums, [row.index])
-            builder.store(_dot(builder, unit, weights, word, builder.load(running)), running)

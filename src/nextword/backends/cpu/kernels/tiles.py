@@ -6,9 +6,11 @@ word, so each lane sums its own output, in an order that depends on nothing else
 """
 
 from nextword.backends.cpu.kernels.groups import group_words, steps, unit_of
-from nextword.backends.cpu.kernels.integers import HAS_DOT8, dot_bytes, dot_run, dot_shorts, unpack_run
+from nextword.backends.cpu.kernels.integers import HAS_DOT8, dot_bytes, dot_run, dot_shorts
 from nextword.backends.cpu.kernels.language import LANES, Vec, Vecs, inlined, kernel
 from nextword.backends.cpu.kernels.vectors import (
+    LINE_WORDS,
+    LINES,
     TILE_ROWS,
     fma,
     load,
@@ -22,8 +24,13 @@ from nextword.backends.cpu.kernels.vectors import (
 from nextword.backends.cpu.records import FLOAT_BITS, GROUP, RUNS, Floats
 
 BLOCK_WORDS = GROUP * LANES
-LINES = LANES // 16  # cache lines in a vector
-FEW_ROWS = 7
+FIRST_ROWS = 4  # in a tile that also widens weights, and needs registers for that
+
+
+@inlined
+def _hints(unit: int) -> int:
+    """The prefetches in a step. Integers are widened from fewer lines, and their first tile fetches some of those."""
+    return LINES if unit == FLOAT_BITS else (LINES + 1) // 2
 
 
 @inlined
@@ -38,19 +45,13 @@ def add_scaled(sums: Vec, scales: Vec, scale: float, out: Floats) -> None:
 
 
 @inlined
-def _finish(rows: int, unit: int, sums: Vecs, scales: Vec, groups: Floats, out: Floats) -> None:
-    for row in range(rows):
-        add_scaled(sums[row], scales, groups[row * group_words(unit) + steps(unit)], out + row * LANES)
-
-
-@inlined
 def _tile(rows: int, unit: int, groups: Floats, block: Floats, out: Floats, ahead: Floats, pace: int) -> None:
     """The sums of `rows` rows stay in registers, so each weight that is loaded is used `rows` times."""
     sums = registers()
     _start(rows, unit, groups, sums)
     for step in range(steps(unit)):
-        for line in range(LINES):
-            prefetch(ahead, (step * LINES + line) * pace)
+        for line in range(_hints(unit)):
+            prefetch(ahead, (step * _hints(unit) + line) * pace)
         weights = load(block + step * LANES)
         for row in range(rows):
             word = groups + (row * group_words(unit) + step)
@@ -58,17 +59,18 @@ def _tile(rows: int, unit: int, groups: Floats, block: Floats, out: Floats, ahea
                 sums[row] = fma(weights, word[0], sums[row])
             else:
                 sums[row] = dot_shorts(weights, word, sums[row]) if unit == 16 else dot_bytes(weights, word, sums[row])
-    if unit == FLOAT_BITS:
-        for row in range(rows):
+    scales = splat(1.0) if unit == FLOAT_BITS else load(block + steps(unit) * LANES)
+    for row in range(rows):
+        if unit == FLOAT_BITS:
             store(out + row * LANES, load(out + row * LANES) + sums[row])
-    else:
-        _finish(rows, unit, sums, load(block + steps(unit) * LANES), groups, out)
+        else:
+            add_scaled(sums[row], scales, groups[row * group_words(unit) + steps(unit)], out + row * LANES)
 
 
 @inlined
 def _tiles(rows: int, unit: int, groups: Floats, block: Floats, out: Floats, ahead: Floats, ahead_words: int) -> None:
     portion = ahead_words // max(1, rows // TILE_ROWS)
-    pace = 4 * portion // (steps(unit) * LINES) + 1
+    pace = 4 * portion // (steps(unit) * _hints(unit)) + 1
     row = 0
     while row < rows:
         x, y = groups + row * group_words(unit), out + row * LANES
@@ -111,35 +113,73 @@ def packed_words(bits: int) -> int:
 
 
 @inlined
-def _packed_tile(rows: int, groups: Floats, packed: Floats, bits: int, out: Floats) -> None:
+def _packed_tile(
+    size: int,
+    rows: int,
+    inputs: Floats,
+    packed: Floats,
+    bits: int,
+    out: Floats,
+    block: Floats,
+    ahead: Floats,
+    pace: int,
+) -> None:
+    """A tile of `size` rows, of which the last may be past `rows`. `dot_run` explains the last three arguments."""
     sums, unit = registers(), unit_of(bits)
-    _start(rows, unit, groups, sums)
+    _start(size, unit, inputs, sums)
     for run in range(RUNS):
-        dot_run(packed + run * bits * LANES, bits, rows, groups + run * unit, group_words(unit), sums)
-    _finish(rows, unit, sums, load_bfloat16(packed + RUNS * bits * LANES), groups, out)
+        kept, further = block + run * unit * LANES, ahead + run * bits * LINES * pace // 4
+        dot_run(packed + run * bits * LANES, bits, size, inputs + run * unit, sums, kept, further, pace)
+    scales = load_bfloat16(packed + RUNS * bits * LANES)
+    if pace:
+        store(block + steps(unit) * LANES, scales)
+    for row in range(size):
+        if row < rows:
+            add_scaled(sums[row], scales, inputs[row * group_words(unit) + steps(unit)], out + row * LANES)
+
+
+@inlined
+def _few_rows(
+    size: int, rows: int, groups: int, inputs: Floats, stride: int, packed: Floats, bits: int, out: Floats
+) -> None:
+    for group in range(groups):
+        _packed_tile(size, rows, inputs + group * stride, packed + group * packed_words(bits), bits, out, out, out, 0)
 
 
 @kernel
-def multiply_packed(
-    rows: int, groups: Floats, packed: Floats, bits: int, out: Floats, block: Floats, ahead: Floats
+def multiply_panel(
+    rows: int,
+    groups: int,
+    inputs: Floats,
+    stride: int,
+    packed: Floats,
+    bits: int,
+    out: Floats,
+    block: Floats,
+    then: Floats,
 ) -> None:
-    """`multiply` by a packed group, while the one at `ahead` is fetched.
+    """`multiply` each of `groups`, which lie `stride` apart, by a packed panel. The one at `then` is likely to follow.
 
     A few rows take the weights straight from memory to registers, at a pace that the CPU's own prefetcher follows
-    better than hints would. More rows widen them once into `block`, which stays in the L1 cache.
+    better than hints would. Further rows find them widened in `block`, which stays in the L1 cache.
     """
-    unit = unit_of(bits)
-    if unit == FLOAT_BITS:
-        multiply(rows, unit, groups, packed, out, ahead, BLOCK_WORDS)
-    elif rows > FEW_ROWS:
-        for run in range(RUNS):
-            unpack_run(packed + run * bits * LANES, bits, block + run * unit * LANES)
-        store(block + steps(unit) * LANES, load_bfloat16(packed + RUNS * bits * LANES))
-        multiply(rows, unit, groups, block, out, ahead, packed_words(bits))
+    unit, size = unit_of(bits), packed_words(bits)
+    if unit == FLOAT_BITS or rows > FIRST_ROWS:
+        first = 0 if unit == FLOAT_BITS else FIRST_ROWS
+        pace, portion = (
+            max(1, 4 * LINE_WORDS * first // rows),
+            size * first // rows,
+        )  # the first tile's share of fetching
+        for group in range(groups):
+            x, weights = inputs + group * stride, packed + group * size
+            ahead = weights + size if group + 1 < groups else then
+            if first:
+                _packed_tile(FIRST_ROWS, FIRST_ROWS, x, weights, bits, out, block, ahead, pace)
+            rest, widened = x + first * group_words(unit), block if first else weights
+            multiply(rows - first, unit, rest, widened, out + first * LANES, ahead + portion, size - portion)
+    elif rows == 1:
+        _few_rows(1, rows, groups, inputs, stride, packed, bits, out)
+    elif rows == 2:
+        _few_rows(2, rows, groups, inputs, stride, packed, bits, out)
     else:
-        if rows & 4:
-            _packed_tile(4, groups, packed, bits, out)
-        if rows & 2:
-            _packed_tile(2, groups + (rows & 4) * group_words(unit), packed, bits, out + (rows & 4) * LANES)
-        if rows & 1:
-            _packed_tile(1, groups + (rows & 6) * group_words(unit), packed, bits, out + (rows & 6) * LANES)
+        _few_rows(FIRST_ROWS, rows, groups, inputs, stride, packed, bits, out)

@@ -25,6 +25,8 @@ from nextword.backends.cpu.kernels.language import (
 from nextword.backends.cpu.records import GROUP, Floats, Ints
 
 TILE_ROWS = 6
+LINE_WORDS = 16  # in a cache line
+LINES = LANES // LINE_WORDS  # in a vector
 SQUARE = ISA.register_lanes  # the side of a block that `transpose` turns
 ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in its low bits
 
@@ -75,9 +77,11 @@ def store(builder: Builder, target: Floats, value: Vec) -> None:
 
 
 @primitive
-def load_shorts(builder: Builder, source: Floats) -> Vec:
-    """LANES 16-bit integers, as floats."""
-    return builder.sitofp(builder.sext(emit_load(builder, source, _SHORTS), WORDS), VECTOR)
+def load_pairs(builder: Builder, first: Floats, second: Floats) -> Vec:
+    """LANES 16-bit integers from each place, with one of each in a lane."""
+    sides = emit_load(builder, first, _SHORTS), emit_load(builder, second, _SHORTS)
+    pairs = shuffle(builder, *sides, [lane + side for lane in range(LANES) for side in (0, LANES)])
+    return builder.bitcast(pairs, VECTOR)
 
 
 def _store_rounded(bits: int) -> Callable[[Floats, Vec], None]:
@@ -102,11 +106,19 @@ def load_bfloat16(builder: Builder, source: Floats) -> Vec:
     return builder.bitcast(builder.shl(words, filled(WORDS, 16)), VECTOR)
 
 
-@primitive
-def prefetch(builder: Builder, address: Floats, offset_bytes: int) -> None:
+def emit_prefetch(builder: Builder, address: Floats, offset_bytes: int) -> None:
     """A hint, which is harmless at any address."""
     byte = builder.gep(builder.bitcast(address, ir.IntType(8).as_pointer()), [offset_bytes])
     call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, I32(0), I32(3), I32(1))
+
+
+prefetch = primitive(emit_prefetch)
+
+
+@primitive
+def touch(builder: Builder, address: Floats) -> None:
+    """A real read, which the CPU's prefetcher learns from. An atomic one is neither dropped nor moved past another."""
+    builder.load_atomic(builder.bitcast(address, I32.as_pointer()), "monotonic", 4)
 
 
 @primitive

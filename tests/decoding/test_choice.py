@@ -1,0 +1,68 @@
+"""A backend's summary only saves work: each search must find with it what it finds without."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextword import Beam, Greedy, NextwordError, Sample, Speculative
+from nextword.decoding.seam import TEAMS, Scores
+from tests.tables import Counting, Listed, Summing, random_table, settings, tables
+
+STRATEGIES = [Greedy(), Sample(), Sample(top_k=2), Sample(0.7, top_k=3, top_p=0.8), Sample(top_p=0.8), Beam(3)]
+
+
+def wide_table(stop_chance):
+    """Its stop token has teammates, one of them likely."""
+    row = np.random.default_rng(0).random(3 * TEAMS + 5) ** 20
+    row[7], row[7 + TEAMS] = 0, 0.2 * row.sum()
+    row *= (1 - stop_chance) / row.sum()
+    row[7] = stop_chance
+    return Listed({(): row.tolist()}, stop=7)
+
+
+def outcome(table, kind, **options):
+    try:
+        return [result.tokens for result in table.model(kind=kind).generate([[]], seed=0, **options)]
+    except NextwordError as error:
+        return str(error)
+
+
+@given(tables(), settings(), st.sampled_from(STRATEGIES[:-1]), st.booleans())
+def test_small_tables_with_ties_and_zeros_give_the_same_tokens(table, options, strategy, drafted):
+    if drafted:
+        strategy = Speculative(random_table(0, table.size).model(kind=Summing), strategy, 2)
+    assert outcome(table, Summing, strategy=strategy, **options) == outcome(
+        table, Counting, strategy=strategy, **options
+    )
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("least", [0, 1])
+@pytest.mark.parametrize("stop_chance", [0.01, 0.4, 1 - 1e-9])
+def test_a_barred_token_with_teammates_changes_no_draw(strategy, least, stop_chance):
+    table, samples = wide_table(stop_chance), min(200, strategy.most_results)
+    summed, plain = (
+        table.model(kind=kind).generate(
+            strategy=strategy, seed=0, samples=samples, max_new_tokens=1, min_new_tokens=least
+        )
+        for kind in (Summing, Counting)
+    )
+    assert [result.tokens for result in summed] == [result.tokens for result in plain]
+    assert not least or all(result.tokens != [7] for result in summed)
+
+
+@pytest.mark.parametrize("stop_chance", [0.01, 0.4, 1 - 1e-6])
+def test_a_guess_is_judged_by_its_share_of_what_is_allowed(stop_chance):
+    table = wide_table(stop_chance)
+    strategy = Speculative(table.model(), lookahead=1)
+    result = table.model().generate(strategy=strategy, seed=0, max_new_tokens=2, min_new_tokens=2, trace=True)
+    share = table.rows[()][result.tokens[0]] / (1 - stop_chance)
+    assert result.trace[0].values == pytest.approx({"target": share, "draft": share}, rel=1e-5)
+
+
+@pytest.mark.parametrize("strategy", [Greedy(), Sample(), Sample(top_k=5), Beam(3)])
+def test_with_a_summary_no_whole_row_is_worked_out(monkeypatch, strategy):
+    model = Listed(wide_table(0).rows).model(kind=Summing)
+    monkeypatch.setattr(Scores, "logprobs", None)
+    assert len(model.generate(strategy=strategy, seed=0, max_new_tokens=3).tokens) == 3
