@@ -14,6 +14,7 @@ from nextword.backends.cpu.backend import CpuBackend
 from nextword.backends.cpu.records import Matrix, unit_of
 
 READ_BYTES = 2**29
+READERS = np.max, np.argmax, lambda part: part.dot(part)  # which is fastest differs by CPU, and by a fifth
 SIDE = 1536
 
 
@@ -39,7 +40,7 @@ def measure(threads: int) -> Machine:
 
     parts, square = np.array_split(_memory(), threads), np.ones((SIDE, SIDE), np.float32)
     with ThreadPoolExecutor(threads) as pool, threadpoolctl.threadpool_limits(1):
-        reading = _fastest(lambda: list(pool.map(np.max, parts)))
+        reading = min(_fastest(lambda read=read: list(pool.map(read, parts))) for read in READERS)
         multiplying = _fastest(lambda: list(pool.map(square.dot, [square] * threads)))
     return Machine(READ_BYTES / reading, 2 * threads * 2 * SIDE**3 / multiplying)
 
@@ -70,7 +71,7 @@ def cost(backend: CpuBackend, segments: Sequence[Segment]) -> Cost:
 
 @cache
 def _memory() -> np.ndarray:
-    return np.ones(READ_BYTES // 4, np.int32)
+    return np.ones(READ_BYTES // 4, np.float32)
 
 
 def _fastest(call: Callable[[], object]) -> float:

@@ -23,14 +23,14 @@ def wide_table(stop_chance):
 
 def outcome(table, kind, **options):
     try:
-        return [result.tokens for result in table.model(kind=kind).generate([[]], seed=0, **options)]
+        return table.model(kind=kind).generate(seed=0, **options)
     except NextwordError as error:
         return str(error)
 
 
-@given(tables(), settings(), st.sampled_from(STRATEGIES[:-1]), st.booleans())
-def test_small_tables_with_ties_and_zeros_give_the_same_tokens(table, options, strategy, drafted):
-    if drafted:
+@given(tables(), settings(), st.sampled_from(STRATEGIES), st.booleans())
+def test_small_tables_with_ties_and_zeros_give_the_same_result(table, options, strategy, drafted):
+    if drafted and isinstance(strategy, Sample):
         strategy = Speculative(random_table(0, table.size).model(kind=Summing), strategy, 2)
     assert outcome(table, Summing, strategy=strategy, **options) == outcome(
         table, Counting, strategy=strategy, **options
@@ -48,8 +48,22 @@ def test_a_barred_token_with_teammates_changes_no_draw(strategy, least, stop_cha
         )
         for kind in (Summing, Counting)
     )
-    assert [result.tokens for result in summed] == [result.tokens for result in plain]
+    assert summed == plain
     assert not least or all(result.tokens != [7] for result in summed)
+
+
+class Generous(Summing):
+    """It ranks for every row, as when another job in the pass has asked for that."""
+
+    def forward(self, segments):
+        return super().forward([segment._replace(best=20) for segment in segments])
+
+
+@pytest.mark.parametrize("strategy", [Sample(1e6, top_k=10, top_p=0.5), Sample(top_k=300), Beam(5), Beam(30)])
+@pytest.mark.parametrize("penalty", [1, 1.1])
+def test_a_ranking_that_was_not_asked_for_changes_no_bit(strategy, penalty):
+    options = {"strategy": strategy, "repetition_penalty": penalty, "max_new_tokens": 6, "samples": 5}
+    assert outcome(wide_table(0.1), Generous, **options) == outcome(wide_table(0.1), Counting, **options)
 
 
 @pytest.mark.parametrize("stop_chance", [0.01, 0.4, 1 - 1e-6])
@@ -62,7 +76,8 @@ def test_a_guess_is_judged_by_its_share_of_what_is_allowed(stop_chance):
 
 
 @pytest.mark.parametrize("strategy", [Greedy(), Sample(), Sample(top_k=5), Beam(3)])
-def test_with_a_summary_no_whole_row_is_worked_out(monkeypatch, strategy):
+def test_with_a_summary_no_whole_row_is_searched(monkeypatch, strategy):
     model = Listed(wide_table(0).rows).model(kind=Summing)
     monkeypatch.setattr(Scores, "logprobs", None)
+    monkeypatch.setattr("nextword.decoding.task.best", None)
     assert len(model.generate(strategy=strategy, seed=0, max_new_tokens=3).tokens) == 3

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 import nextword
 from nextword import Greedy, Sample, Speculative
-from tests.tables import Summing, backend_of, random_table
+from nextword.decoding.foresight import MOST_TOKENS, REMEMBERED, Foresight
+from nextword.decoding.seam import Scores
+from nextword.decoding.stopping import Stopping
+from tests.tables import Summing, backend_of, random_table, teams_of
 from tests.tiny import save_tiny_model
 
 FREE = [1.0, 1.0, 1.0, 1.0]
@@ -50,6 +53,21 @@ def test_a_drafts_guesses_save_its_passes_and_change_nothing(base):
     )
     assert guessed == plain
     assert len(backend_of(drafts[1]).passes) < 0.8 * len(backend_of(drafts[0]).passes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("temperature", [1e-299, 20, 1e299])
+def test_guesses_are_made_at_any_temperature(temperature):
+    model = paced(CHAIN.model(kind=Summing), FREE)
+    model.generate([1], strategy=Sample(temperature), seed=0, max_new_tokens=100)
+    assert len(backend_of(model).passes) < 100
+
+
+def test_what_is_remembered_does_not_grow_with_the_text():
+    foresight = Foresight(None, Stopping(10), None, 1, 0)
+    for token in range(3 * MOST_TOKENS):
+        foresight._remember([token, 0], [Scores(np.zeros(5), 0, teams_of(np.full(5, 0.2)))] * 2)
+    assert (len(foresight._after), len(foresight._after[0])) == (MOST_TOKENS, REMEMBERED)
 
 
 def test_a_draft_guesses_nothing_past_its_context():

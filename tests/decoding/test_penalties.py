@@ -58,3 +58,7 @@ def test_every_strategy_says_so_when_no_token_is_left(ban):
     for strategy in Greedy(), Sample(top_p=0.5), Beam(2), Exhaustive(), *drafts:
         with pytest.raises(NextwordError, match="No token is left"):
             model.generate(strategy=strategy, max_new_tokens=3, **ban)
+
+
+def test_an_ngram_longer_than_any_text_bans_nothing(coffee):
+    assert coffee.generate(seed=0, no_repeat_ngram=10**20) == coffee.generate(seed=0)

@@ -1,6 +1,7 @@
 """A backend runs forward passes and holds their keys and values. It is told which slots to use, and keeps no books."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -32,8 +33,8 @@ class Outputs(NamedTuple):
     best: Sequence[Sequence[int]] = ()
 
     def scores(self) -> Iterator[Scores]:
-        summaries = () if self.teams is None else (self.teams, self.best)
-        return map(Scores, self.logits, self.normalizers, *summaries)
+        teams = repeat(None) if self.teams is None else self.teams
+        return map(Scores, self.logits, self.normalizers, teams, self.best or repeat(()))
 
     def logprobs(self) -> NDArray[np.float32]:
         return self.logits - np.array(self.normalizers, np.float32)[:, None]

@@ -45,13 +45,15 @@ def sample_trial(exact: Backend, count: int, length: int, after_first: Callable[
     length = min(length, exact.context)
     count = min(count, exact.slots // length)
     tokens = np.empty((count, length + 1), np.int64)
-    tokens[:, 0] = np.random.default_rng(0).integers(exact.vocabulary, size=count)  # so, code and other languages too
+    # Random starts lead to code and other languages too.
+    tokens[:, 0] = np.random.default_rng(0).integers(exact.vocabulary, size=count)
     logprobs = np.empty((count, length, exact.vocabulary), np.float32)
     slots = np.arange(count * length).reshape(count, length)
+    chances = [Chance(str(i)) for i in range(count)]
     for at in range(length):
         segments = [Segment([tokens[i, at]], slots[i, : at + 1], 1) for i in range(count)]
         logprobs[:, at] = exact.forward(segments).logprobs()
-        tokens[:, at + 1] = [Chance(str(i)).draw(at, np.exp(row)) or 0 for i, row in enumerate(logprobs[:, at])]
+        tokens[:, at + 1] = [chance.draw(at, np.exp(logprobs[i, at])) or 0 for i, chance in enumerate(chances)]
         if at == 0:
             after_first()
     return Trial(tokens[:, :length], logprobs)

@@ -17,6 +17,8 @@ from nextword.decoding.tokens import Tokens
 if TYPE_CHECKING:
     from nextword.decoding.sampling import Sample
 
+FEW = 256  # tokens that are quicker to weigh on their own than within a whole row
+
 
 class Choice:
     def __init__(self, sample: "Sample", task: Task, tokens: Tokens, scores: Scores) -> None:
@@ -37,9 +39,10 @@ class Choice:
 
     def probability(self, token: int) -> float:
         barred, logprob = self._task.stop.barred(self._tokens), self._scores.logprob
-        allowed = 1 - sum(math.exp(logprob(each)) for each in barred)
-        if self._is_raw and token not in barred and allowed > 0.5:  # much less, and that difference is mostly rounding
-            return math.exp(logprob(token)) / allowed
+        if self._is_raw and token not in barred:
+            allowed = 1 - sum(math.exp(logprob(each)) for each in barred)
+            if allowed > 0.5:  # much less, and that difference is mostly rounding
+                return math.exp(logprob(token)) / allowed
         return float(self.weights[token] / (self.weights.sum() or 1))
 
     def draw(self, chance: Chance) -> int | None:
@@ -60,10 +63,10 @@ class Choice:
 
     def _weigh(self) -> Row:
         sample, task, scores = self._sample, self._task, self._scores
-        if not (sample.choices and scores.best):
+        if not (sample.choices and sample.choices <= FEW):
             return sample.weights(task.logprobs(self._tokens, scores))
         weights = np.zeros_like(scores.logits)
-        if best := dict(task.best(self._tokens, scores, sample.choices)):
+        if best := dict(sorted(task.best(self._tokens, scores, sample.choices))):
             weights[list(best)] = sample.weights(np.array(list(best.values()), np.float32))
         return weights
 

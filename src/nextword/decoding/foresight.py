@@ -7,7 +7,7 @@ A guess comes from the model's earlier predictions, above all those after the sa
 real draw will, and so often wins the same way. Nothing that is drawn depends on a guess.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from itertools import accumulate
 
 import numpy as np
@@ -22,7 +22,7 @@ from nextword.decoding.tokens import Tokens
 FIRST_RATES = (0.16, 0.08, 0.04)  # how often GPT-2's first, second and third guess are right at temperature 1
 FIRST_TRIES = 20  # the evidence that those count for
 SECONDS_TO_GUESS = 3e-5  # the work that is done here for each row
-REMEMBERED = 3  # predictions after each token
+REMEMBERED, MOST_TOKENS = 3, 512  # predictions after each token, and tokens
 USUAL, NEARBY, COPIED = 0.3, 0.1, 0.2  # the votes of all predictions so far, of the last guesses, and of the text
 
 
@@ -32,10 +32,10 @@ Teams = NDArray[np.float32]  # a prediction, as `Scores.teams`
 class Foresight:
     def __init__(self, model: ModelRef, stop: Stopping, chance: Chance, temperature: float, best: int) -> None:
         self.model, self._most, self.chance, self.best = model, stop.most, chance, best
-        self._luck = max(temperature, 1e-3)
+        self._luck = min(temperature, 1e3)
         self._asked: Tokens | None = None
         self._ready: dict[int, Scores] = {}  # after those tokens and each guess
-        self._after: dict[int, deque[Teams]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        self._after: dict[int, list[Teams]] = {}  # the token that was seen longest ago comes first
         self._nearby: list[Teams] = []
         self._usual = np.zeros((len(SUMMARY), TEAMS), np.float32)  # summed leads; the last place to outweigh the sum
         self._seen = self._vocabulary = 0
@@ -75,7 +75,9 @@ class Foresight:
             return
         own, *self._nearby = predictions
         for last, prediction in zip(lasts, predictions, strict=True):
-            self._after[last].append(prediction)
+            self._after[last] = [*self._after.pop(last, ()), prediction][-REMEMBERED:]
+        while len(self._after) > MOST_TOKENS:
+            del self._after[next(iter(self._after))]
         np.copyto(self._usual[PLACES], own[PLACES], where=own[LEADS] > self._usual[LEADS])
         self._usual[LEADS] += own[LEADS]
         self._seen, self._vocabulary = self._seen + 1, len(answers[0].logits)
@@ -83,7 +85,7 @@ class Foresight:
     def _guess(self, tokens: Tokens, count: int) -> list[int]:
         if count == 0 or not self._seen or len(tokens) >= self.model.context:
             return []
-        voters = [(1.0, each) for each in self._after[tokens.last]] + [(NEARBY, each) for each in self._nearby]
+        voters = [(1.0, each) for each in self._after.get(tokens.last, ())] + [(NEARBY, each) for each in self._nearby]
         copies = tokens.ids[repeats(tokens.ids, 1)[-REMEMBERED:]].tolist()
         votes = USUAL / self._seen * self._usual[LEADS]
         for weight, teams in voters:
@@ -92,7 +94,7 @@ class Foresight:
             votes[token % TEAMS] += COPIED
         times = self.chance.times(tokens.generated, self._vocabulary)[:TEAMS]
         guesses = []
-        for team in (-votes / times**self._luck).argsort()[:count].tolist():
+        for team in (self._luck * np.log(times) - np.log(votes + 1e-30)).argsort()[:count].tolist():
             tally: dict[int, float] = defaultdict(float)
             for weight, teams in [(USUAL / self._seen, self._usual), *voters]:
                 tally[team + TEAMS * int(teams.item(PLACES, team))] += weight * teams.item(LEADS, team)

@@ -65,7 +65,7 @@ class Penalties:
 
 def repeats(ids: NDArray[np.int64], length: int) -> NDArray[np.int64]:
     """The places in `ids` that directly follow an earlier copy of its last `length` tokens."""
-    places = np.arange(length, len(ids))
+    places = np.arange(min(length, len(ids)), len(ids))
     for back in range(1, length + 1):
         if not len(places):
             break

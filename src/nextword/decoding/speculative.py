@@ -109,10 +109,8 @@ class Speculative(Strategy):
         task.emit("accepted" if accept else "rejected", tokens, token, target=target, draft=draft)
         if accept:
             return token, True
-        if q is None:
-            certain = np.zeros_like(p.probabilities)
-            certain[token] = 1
-        left = residual(p.probabilities, q.probabilities if q else certain)
+        proposed = q.probabilities if q else np.eye(1, len(scores.logits), token, np.float32)[0]
+        left = residual(p.probabilities, proposed)
         return chosen(task, tokens, task.chance.draw(tokens.generated, left), lambda: left), False
 
 

@@ -58,12 +58,14 @@ class Task:
         return logprobs
 
     def best(self, tokens: Tokens, scores: Scores, count: int, floor: float = -np.inf) -> Ranked:
-        """As `ranked` on the `logprobs`, which are not needed if the backend has ranked enough."""
-        if not 0 < self.needed(count) <= len(scores.best):
+        """The best tokens by `logprobs`. Without penalties it needs no whole row, if the backend has ranked enough."""
+        if not self.unpenalized:
             return ranked(self.logprobs(tokens, scores), count, floor)
-        barred = self.stop.barred(tokens)
-        pairs = [(token, scores.logprob(token)) for token in scores.best if token not in barred]
-        return [pair for pair in pairs[:count] if pair[1] >= floor and pair[1] > -np.inf]
+        barred, ids = self.stop.barred(tokens), scores.best
+        if len(ids) < count + len(barred):
+            ids = best(scores.logits, count + len(barred), floor + scores.normalizer - 1).tolist()  # 1 is for rounding
+        pairs = [(token, scores.logprob(token)) for token in ids if token not in barred]
+        return [(token, logprob) for token, logprob in pairs[:count] if logprob >= floor and logprob > -np.inf]
 
     def likeliest(self, scores: Scores) -> Alternatives:
         ids = best(scores.logits, self.alternatives).tolist() if self.alternatives else []

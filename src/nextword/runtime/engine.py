@@ -39,15 +39,21 @@ class Engine:
         except BaseException:
             self._tree = PrefixTree(self.backend.slots, self._tree.plenty)  # it names slots that were never written
             raise
-        guesses = sum(ask.guess for ask, _ in pending)
-        has_room = len(pending[0][0].tokens) + 2 + MOST_GUESSES <= self.backend.slots
-        self._may_guess = self._on_cpu and len(pending) == 1 + guesses and has_room
-        if self._may_guess and len(outputs.logits) == sum(len(segment.tokens) for segment, _ in plan) == len(pending):
-            self._pace.record(guesses, time.perf_counter() - start)
+        if self._on_cpu:
+            self._note(pending, [segment for segment, _ in plan], time.perf_counter() - start)
         rows, arrays = outputs.scores(), iter(outputs.states)
         for segment, answer in plan:
             self.rows_run += len(segment.tokens)
             answer.extend(islice(rows, segment.outputs) if segment.wants == "scores" else next(arrays))
+
+    def _note(self, pending: Sequence[Pending], segments: list[Segment], seconds: float) -> None:
+        """Only a lone stream with room in the cache may guess, and only its plain steps tell what guesses cost."""
+        guesses = sum(ask.guess for ask, _ in pending)
+        has_room = len(pending[0][0].tokens) + 2 + MOST_GUESSES <= self.backend.slots
+        self._may_guess = len(pending) == 1 + guesses and has_room
+        steps = [each for each in segments if len(each.tokens) == each.outputs == 1 and each.wants == "scores"]
+        if self._may_guess and len(steps) == len(pending):
+            self._pace.record(guesses, seconds)
 
     def _plan(self, pending: Sequence[Pending], rows: int) -> list[tuple[Segment, list[Any]]]:
         """Serve the asks in order, so that a new, long prompt takes only the rows that running ones leave."""

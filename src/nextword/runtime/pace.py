@@ -4,7 +4,7 @@ from nextword.decoding.foresight import FIRST_RATES
 
 MOST_GUESSES = len(FIRST_RATES)
 LEAST_SECONDS = 1e-3  # in a quicker pass, guessing is more work than it saves
-STALE = 32  # passes, after which a number of guesses is tried again
+STALE = 64  # passes, after which a number of guesses is tried again
 WEIGHT, CAP = 0.3, 1.3  # of a new pass in an estimate, and on its ratio to that, since other programs may stall it
 
 

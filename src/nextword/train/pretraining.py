@@ -178,8 +178,9 @@ def _objective(tokens: Window, held_out: Window | None, recipe: Recipe) -> NextT
 def _sample(model: Transformer, learner: Learner[Window], tokenizer: Tokenizer, tokens: list[int]) -> str:
     """A glimpse of the model as it is now, for which packing it for the fast engine would not pay."""
     model.eval()
+    chance = Chance("")
     for position in range(SAMPLE_TOKENS):
         logits = model(torch.tensor([tokens[-model.spec.context :]], device=learner.hardware.device))[0, -1]
-        tokens.append(Chance("").draw(position, Sample(0.8).weights(logits.float().cpu().numpy())) or 0)
+        tokens.append(chance.draw(position, Sample(0.8).weights(logits.float().cpu().numpy())) or 0)
     learner.settle()
     return tokenizer.decode(tokens)

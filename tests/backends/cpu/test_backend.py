@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nextword import NextwordError
 from nextword.backends import Segment
 from nextword.backends.cpu import isa, packing
-from nextword.backends.cpu.backend import MOST_RANKED, CpuBackend
+from nextword.backends.cpu.backend import MAX_ROWS, MOST_RANKED, CpuBackend
 from nextword.backends.cpu.records import FLOAT_BITS, INTEGER_BITS
 from nextword.spec import ModelSpec
 from tests.conformance import SHAPES, tiny
@@ -96,7 +96,7 @@ def test_chunks_slots_and_threads_change_no_bit(instructions, shape, bits, cuts,
 
 @pytest.mark.parametrize("bits", [FLOAT_BITS, 7, 10])
 @settings(max_examples=10)
-@given(lengths=st.lists(st.integers(1, 40), min_size=1, max_size=7))
+@given(lengths=st.lists(st.integers(1, 40), min_size=1, max_size=7).filter(lambda each: sum(each) <= MAX_ROWS))
 def test_a_ragged_batch_gives_each_sequence_the_bits_that_it_gets_alone(instructions, bits, lengths):
     weights, tokens, _, _ = tiny("llama")
     model = backend(weights, instructions, bits)

@@ -28,7 +28,8 @@ from nextword.store import aligned
 
 Embeddings = Callable[[str, Sequence[int]], NDArray[np.float32]]
 
-MAX_ROWS = 3 * ROW_BLOCK
+MAX_ROWS = 2 * ROW_BLOCK  # GPT-2's logits then stay under 32 MB, above which glibc takes fresh pages each time
+QUERIES = 48  # in one task of attention
 MOST_RANKED = 64  # of a row's logits; for more, NumPy's partial sort beats insertion
 
 
@@ -50,7 +51,7 @@ class CpuBackend:
         slot_words = spec.layers * spec.kv_heads * 2 * (head // GROUP) * group_words(network.unit)
         self.context, self.slots = context_and_slots(spec.context, 4 * slot_words)  # only used slots take memory
         self._places = None if network.rotary else embeddings("positions.weight", range(self.context))
-        self._block_rows = max(1, ROW_BLOCK // 2 // sharing)
+        self._block_rows = max(1, QUERIES // sharing)
         scratch_words = padded(GROUP * (GROUP + 3) + max(ROW_BLOCK, sharing) * (4 * GROUP + 2 * head + 2))
         first = network.layers[0]
         self.space = Workspace(

@@ -15,7 +15,7 @@ import numpy as np
 from nextword import store
 from nextword.backends.cpu import isa
 from nextword.backends.cpu.isa import InstructionSet
-from nextword.decoding.seam import LEADS, MASSES, PLACES, TEAMS
+from nextword.decoding.seam import LEADS, MASSES, PLACES, SUMMARY, TEAMS
 from nextword.progress import working
 
 
@@ -23,7 +23,12 @@ from nextword.progress import working
 def code_version() -> str:
     """Changes with any file of the CPU backend, and with the constants that its kernels take from elsewhere."""
     return store.digest(
-        TEAMS, MASSES, LEADS, PLACES, *(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+        TEAMS,
+        SUMMARY,
+        MASSES,
+        LEADS,
+        PLACES,
+        *(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))),
     )
 
 

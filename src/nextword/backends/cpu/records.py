@@ -21,7 +21,7 @@ INTEGER_BITS = range(4, 14)  # past 13 bits, rounding the inputs costs more than
 WEIGHT_LENGTH, INPUT_LENGTH, HEAD_LENGTH = 2.0**17, 16376.0, 32760.0
 ATTENTION_LENGTH = 8188.0  # of the weights on GROUP values, each of which may be HEAD_LENGTH
 FLOAT_BITS = 32
-ROW_BLOCK = 96  # rows in one task of a matrix product, and queries in one of attention
+ROW_BLOCK = 76  # rows in one task of a matrix product: a first tile of four, and twelve of six
 SLOT_BLOCK = 64  # cache slots that lie together, so that memory is touched only as slots are used
 ACTIVATIONS = ("gelu_tanh", "silu", "relu")
 

@@ -33,7 +33,7 @@ def forward(worker: Worker, batch: Pass) -> None:
         # A norm that follows a sublayer is done with the next one's inputs, so the first has none.
         steps = ENCODE if net.post_norm and depth == 0 else NORMALIZE | ENCODE
         prepare(worker, batch, steps, norm if net.post_norm else layer.attention_norm, layer.qkv, rows, hidden, normed)
-        linear(worker, batch, layer.qkv, rows, encoded, space.qkv, SET, layer.out)
+        linear(worker, batch, layer.qkv, rows, encoded, space.qkv, SET, layer.qkv)
         remember(worker, batch, depth)
         attend(worker, batch, depth)
         if depth + 1 == net.depth:  # the other rows have left their keys and values, and are of no more use
@@ -42,12 +42,12 @@ def forward(worker: Worker, batch: Pass) -> None:
             normed = space.normed if net.post_norm else hidden
             rows, hidden, mixed = batch.outputs, space.normed, space.qkv
         prepare(worker, batch, ENCODE, norm, layer.out, rows, mixed, mixed)
-        linear(worker, batch, layer.out, rows, encoded, hidden, ADD, layer.up)
+        linear(worker, batch, layer.out, rows, encoded, hidden, ADD, layer.out)
 
         norm = layer.attention_norm if net.post_norm else layer.feed_forward_norm
         prepare(worker, batch, NORMALIZE | ENCODE, norm, layer.up, rows, hidden, normed)
         linear(worker, batch, layer.up, rows, encoded, space.activated, ACTIVATE, layer.down)
-        linear(worker, batch, layer.down, rows, space.activated, hidden, ADD, net.head)
+        linear(worker, batch, layer.down, rows, space.activated, hidden, ADD, layer.down)
         norm = layer.feed_forward_norm if net.post_norm else net.final_norm
 
     prepare(worker, batch, NORMALIZE, norm, net.head, rows, hidden, hidden)

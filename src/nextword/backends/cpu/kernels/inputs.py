@@ -36,7 +36,7 @@ def encode_inputs(batch: Pass, matrix: Matrix, group: int, rows: int, inputs: Fl
 def prepare(
     worker: Worker, batch: Pass, steps: int, norm: Norm, matrix: Matrix, rows: int, source: Floats, normed: Floats
 ) -> None:
-    """Either or both: normalize `source` into `normed`, and encode the outcome for `matrix`."""
+    """As `steps` says: normalize `source` by `norm` into `normed`; encode the outcome for `matrix`; or both."""
     width, words, inputs = padded(matrix.inputs), group_words(unit_of(matrix.bits)), scratch(worker, batch)
     # While calibrating there are few rows, and one thread sums their moments.
     together = ROW_BLOCK if batch.space.calibrating[0] else max(1, min(TOGETHER, (rows - 1) // worker.threads + 1))

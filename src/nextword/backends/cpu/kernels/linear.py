@@ -27,7 +27,7 @@ def _activate(batch: Pass, bias: Floats, panel: int, rows: int, sums: Floats, in
 def linear(
     worker: Worker, batch: Pass, matrix: Matrix, rows: int, source: Floats, target: Floats, mode: int, reader: Matrix
 ) -> None:
-    """target[rows] = matrix(source[rows]), in the way that `mode` says. `source` is encoded.
+    """target[rows] = matrix(source[rows]), as `mode` says. `source` is encoded, and only ACTIVATE uses `reader`.
 
     A strip is a panel, or those that make a group of `reader`'s inputs. A task is a span of strips, which lie in one
     piece and are read front to back. A few rows cost only the time to read the packed bits, so their spans are long.
