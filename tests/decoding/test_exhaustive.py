@@ -1,11 +1,12 @@
 import math
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from nextword import Exhaustive, NextwordError
+from nextword import Beam, Exhaustive, NextwordError
 from tests.tables import Listed, all_sequences, backend_of, random_table, settings, tables
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -96,3 +97,10 @@ def test_it_spends_its_budget_and_then_says_what_to_use(length_penalty):
     with pytest.raises(NextwordError, match=r"100 tokens .* budget of 50 .*--beams"):
         model.generate(strategy=Exhaustive(length_penalty, budget=50))
     assert sum(backend_of(model).passes) == 50
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sequence_has_the_same_score_to_the_bit_as_in_a_beam(seed):
+    rows = {context: [0.9 * p for p in row] for context, row in random_table(seed).rows.items()}  # a normalizer not 0
+    generate = partial(Listed(rows, 0).model().generate, max_new_tokens=3)
+    assert generate(strategy=Exhaustive()).score == generate(strategy=Beam(27)).score

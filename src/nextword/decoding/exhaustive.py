@@ -8,7 +8,6 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from nextword.decoding.beam import check_length_penalty, normalized
-from nextword.decoding.filters import best
 from nextword.decoding.seam import Ask, Scores, Search
 from nextword.decoding.task import Strategy, Task, dead_end
 from nextword.decoding.tokens import Alternatives, Tokens
@@ -99,13 +98,12 @@ class Exhaustive(Strategy):
 
     def _children(self, task: Task, tokens: Tokens, scores: Scores, frontier: Frontier) -> Iterator[Branch]:
         """All the branches from `tokens` that could matter."""
-        gains, alternatives, ids = task.logprobs(tokens, scores), task.likeliest(scores), tuple(tokens.new_ids)
+        alternatives, ids = task.likeliest(scores), tuple(tokens.new_ids)
         shortest, longest = tokens.generated + 1, task.stop.most
         kindest = math.pow(longest if self.length_penalty > 0 else shortest, self.length_penalty)
         floor = -frontier.dropped.cost * kindest - tokens.total - 1e-4 if frontier.dropped else -math.inf
         # At full length, only the best can be results. Before it, one that is left out ranks below one that is dropped.
-        for token in best(gains, task.results if shortest == longest else frontier.overfull, floor).tolist():
-            gain = gains.item(token)
+        for token, gain in task.best(tokens, scores, task.results if shortest == longest else frontier.overfull, floor):
             step = scores.logprob(token), alternatives, gain
             yield Branch(-(tokens.total + gain) / kindest, (*ids, token), tokens, step)
 

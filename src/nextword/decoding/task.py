@@ -63,7 +63,7 @@ class Task:
             return ranked(self.logprobs(tokens, scores), count, floor)
         barred, ids = self.stop.barred(tokens), scores.best
         if len(ids) < count + len(barred):
-            ids = best(scores.logits, count + len(barred), floor + scores.normalizer - 1).tolist()  # 1 is for rounding
+            ids = best(scores.logits, count + len(barred), floor + scores.normalizer - 1e-6).tolist()
         pairs = [(token, scores.logprob(token)) for token in ids if token not in barred]
         return [(token, logprob) for token, logprob in pairs[:count] if logprob >= floor and logprob > -np.inf]
 
