@@ -1,13 +1,19 @@
 """A backend's summary only saves work: each search must find with it what it finds without."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword import Beam, Greedy, NextwordError, Sample, Speculative
+from nextword.decoding.choice import Choice
 from nextword.decoding.seam import TEAMS, Scores
-from tests.tables import Counting, Listed, Summing, random_table, settings, tables
+from nextword.decoding.stopping import Stopping
+from nextword.decoding.task import Task
+from nextword.decoding.tokens import Tokens
+from tests.tables import Counting, Listed, Summing, filtered, random_table, settings, tables, teams_of
 
 STRATEGIES = [Greedy(), Sample(), Sample(top_k=2), Sample(0.7, top_k=3, top_p=0.8), Sample(top_p=0.8), Beam(3)]
 
@@ -81,3 +87,30 @@ def test_with_a_summary_no_whole_row_is_searched(monkeypatch, strategy):
     monkeypatch.setattr(Scores, "logprobs", None)
     monkeypatch.setattr("nextword.decoding.task.best", None)
     assert len(model.generate(strategy=strategy, seed=0, max_new_tokens=3).tokens) == 3
+
+
+@given(
+    counts=st.lists(st.sampled_from([1, 1, 2, 5, 17, 60]), min_size=2, max_size=12),
+    spread=st.sampled_from([1, TEAMS // 2]),
+    top_p=st.sampled_from([0, 0.25, 0.5, 0.6, 0.9, 0.999]),
+    temperature=st.sampled_from([1, 1, 0.5]),
+    barring=st.booleans(),
+    summed=st.booleans(),
+)
+def test_a_token_is_kept_just_when_sorting_would_keep_it(counts, spread, top_p, temperature, barring, summed):
+    row = np.zeros(len(counts) * spread)
+    row[::spread] = np.array(counts) / sum(counts)
+    with np.errstate(divide="ignore"):
+        scores = Scores(np.log(row).astype(np.float32) + 3, 3.0, teams_of(row) if summed else None)
+    task = Task(None, Tokens([0]), Stopping(1, int(barring), frozenset([0])))
+    choice = Choice(Sample(temperature, top_p=top_p), task, task.prompt, scores)
+    allowed = np.flatnonzero(row)[int(barring) :]
+    expected = filtered(row[allowed].tolist(), temperature=temperature, top_p=top_p)
+    assert [choice._is_in_nucleus(token) for token in allowed] == [share > 0 for share in expected]
+
+
+def test_top_p_seldom_sorts():
+    model = Listed({(): np.random.default_rng(0).dirichlet(np.ones(900) / 20).tolist()}).model(kind=Summing)
+    with patch.object(Sample, "weights", autospec=True, side_effect=Sample.weights) as weights:
+        model.generate(strategy=Sample(top_p=0.9), seed=0, max_new_tokens=1, samples=200)
+    assert weights.call_count < 5

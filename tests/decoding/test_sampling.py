@@ -29,6 +29,9 @@ def test_ties_go_to_the_lowest_id(strategy):
     ("filters", "options"),
     [
         ({}, {}),
+        ({"top_p": 0.6}, {}),
+        ({"top_p": 0.55}, {"min_new_tokens": 2}),
+        ({"temperature": 1.4, "top_p": 0.7}, {"repetition_penalty": 1.5}),
         ({"temperature": 0.7, "top_k": 3, "top_p": 0.85}, {"stop": ["b c"]}),
         ({"temperature": 1.5, "min_p": 0.4}, {"min_new_tokens": 2, "repetition_penalty": 1.5, "logit_bias": {2: 1}}),
     ],

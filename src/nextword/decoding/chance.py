@@ -8,6 +8,7 @@ tokens.
 
 import hashlib
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,11 @@ TOGETHER = 8  # positions whose times are made at once
 class Chance:
     def __init__(self, key: str) -> None:
         self._key, self._made, self._times = key, (-1, 0), np.empty((0, 0), np.float32)
+
+    @cached_property
+    def another(self) -> "Chance":
+        """Independent of this one, for a second try."""
+        return Chance(f"{self._key} again")
 
     def times(self, position: int, vocabulary: int) -> Row:
         """Exponential times: the teams', then those of the places within a team."""

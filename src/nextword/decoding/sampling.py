@@ -35,22 +35,22 @@ class Sample(Strategy):
         """How many of the best tokens have a chance, if that is limited."""
         return self.top_k if self.temperature else 1
 
-    @property
-    def is_plain(self) -> bool:
-        return self.temperature == 1 and not (self.top_k or self.min_p) and self.top_p in (None, 1)
-
-    def weights(self, logprobs: Row) -> Row:
-        """The distribution to draw from, scaled so that the best token weighs 1. All 0 if no token is allowed."""
+    def unfiltered(self, logprobs: Row) -> Row:
+        """The distribution at this temperature, scaled so that the best token weighs 1. All 0 if none is allowed."""
         top = logprobs.argmax()
         if self.temperature == 0 or logprobs[top] == -np.inf:
             weights = np.zeros_like(logprobs)
             weights[top] = logprobs[top] > -np.inf
             return weights
         weights = tempered(logprobs, self.temperature)
-        np.exp(weights, out=weights)
+        return np.exp(weights, out=weights)
+
+    def weights(self, logprobs: Row) -> Row:
+        """The same after the filters: the distribution to draw from."""
+        weights = self.unfiltered(logprobs)
         if self.top_k is not None and self.top_k < len(weights):
             weights = only(weights, best(logprobs, self.top_k))
-        if self.top_p is not None and self.top_p < 1:
+        if self.top_p is not None and self.top_p < 1 and weights.any():
             weights = only(weights, nucleus(weights, self.top_p))
         if self.min_p:
             weights *= weights >= self.min_p * (1 - 1e-6)  # a ratio of exactly min_p stays, however it was rounded
