@@ -96,6 +96,7 @@ def report(options: argparse.Namespace) -> list[str]:
     """Print each table as soon as it is there. A section that fails does not cost the others; its name is returned."""
     contest = Contest(options.model, options.text, options.threads, options.rounds, options.engines)
     outcomes, failed = [], []
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # it could hold the yardstick to narrower vectors than the CPU has
     show(heading(options))
     try:
         for name in options.sections:

@@ -57,6 +57,16 @@ def test_few_rows_and_many_read_the_same_weights_at_every_width(instructions, bi
     assert (run(model, tokens[:36], cuts=np.cumsum(range(8)).tolist()) == run(model, tokens[:36])).all()
 
 
+@pytest.mark.parametrize("bits", [7, 10, FLOAT_BITS])
+def test_hints_change_no_bit(instructions, bits):
+    weights, tokens, _, _ = tiny("gpt2, several groups")
+    hinting, silent = backend(weights, instructions, bits), backend(weights, instructions, bits)
+    silent.network.reach[0] = 0
+    cuts = np.cumsum([140, 1, 2, 3, 4, 7]).tolist()
+    assert hinting.network.reach[0]
+    assert (run(hinting, tokens[:200], cuts) == run(silent, tokens[:200], cuts)).all()
+
+
 def test_each_bit_halves_the_error(instructions):
     weights, tokens, expected, _ = tiny("gpt2, several groups")
     errors = [np.abs(run(backend(weights, instructions, bits), tokens) - expected).mean() for bits in INTEGER_BITS]

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+import numpy as np
+
 from nextword import store
 from nextword.backends import PROMISES, Precision
 from nextword.backends.cpu import isa
 from nextword.backends.cpu.backend import CpuBackend
 from nextword.backends.cpu.calibration import calibrate
+from nextword.backends.cpu.hints import fastest_reach
 from nextword.backends.cpu.library import code_version, load_library
 from nextword.backends.cpu.packing import Arrays, network
 from nextword.backends.cpu.threads import team_size
@@ -26,7 +29,8 @@ def load_backend(checkpoint: Checkpoint, precision: Precision | Literal["draft"]
 
     def build() -> Arrays:
         with working(f"Packing {checkpoint.name} at {precision} precision (once)"):
-            return calibrate(weights, instructions, promise, run)
+            arrays = calibrate(weights, instructions, promise, run)
+            return arrays | {"reach": np.array([fastest_reach(run(arrays))])}
 
     version = store.digest(code_version(), weights.fingerprint)
     label = f"{checkpoint.source.repository or checkpoint.source.folder} {precision} {instructions.name}"

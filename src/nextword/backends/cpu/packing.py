@@ -21,6 +21,7 @@ from nextword.backends.cpu.records import (
     ACTIVATIONS,
     FLOAT_BITS,
     GROUP,
+    REACH,
     RUNS,
     WEIGHT_LENGTH,
     Layer,
@@ -183,4 +184,5 @@ def network(spec: ModelSpec, arrays: Arrays) -> Network:
         final_norm=norm("final_norm"),
         head=matrix("head"),
         mean_row=arrays["mean_row"],
+        reach=arrays.get("reach", np.array([REACH])),
     )

@@ -22,6 +22,7 @@ WEIGHT_LENGTH, INPUT_LENGTH, HEAD_LENGTH = 2.0**17, 16376.0, 32760.0
 ATTENTION_LENGTH = 8188.0  # of the weights on GROUP values, each of which may be HEAD_LENGTH
 FLOAT_BITS = 32
 ROW_BLOCK = 76  # rows in one task of a matrix product: a first tile of four, and twelve of six
+REACH = 2048  # words: what memory delivers in about twice the time that one read takes
 SLOT_BLOCK = 64  # cache slots that lie together, so that memory is touched only as slots are used
 ACTIVATIONS = ("gelu_tanh", "silu", "relu")
 
@@ -111,6 +112,7 @@ class Network(Record):
     final_norm: Norm
     head: Matrix
     mean_row: Floats  # [padded width]: what all rows of the head have in common, and is kept out of it
+    reach: Ints  # [1]: how many words ahead of its reading a pass gives hints; 0 for none. See `hints.py`
 
     @property
     def matrices(self) -> list[Matrix]:

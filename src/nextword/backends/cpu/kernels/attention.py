@@ -55,6 +55,12 @@ def _entry(net: Network, layer: int, kv_head: int, slot: int) -> int:
 
 
 @inlined
+def _offset(slot: int, slot_words: int, block_words: int) -> int:
+    """From the entry of slot 0 to that of `slot`."""
+    return slot // SLOT_BLOCK * block_words + slot % SLOT_BLOCK * slot_words
+
+
+@inlined
 def _head(batch: Pass, row: int, head: int) -> Floats:
     """One of a row's query heads, then key heads, then value heads."""
     net = batch.network
@@ -200,11 +206,14 @@ def _attend_block(worker: Worker, batch: Pass, layer: int, kv_head: int, rows: B
     for start in range(0, last + 1, GROUP):
         keys = min(GROUP, last + 1 - start)
         for key in range(GROUP):
-            slot = table[min(start + key, last)]
-            entries[key] = slot // SLOT_BLOCK * block_words + slot % SLOT_BLOCK * slot_words
-        for key in range(keys):
-            for word in range(0, slot_words, LINE_WORDS):
-                touch(cache + (entries[key] + word))
+            entries[key] = _offset(table[min(start + key, last)], slot_words, block_words)
+        if net.reach[0]:  # the next keys, and at first these too
+            for position in range(start + GROUP if start else 0, min(start + 2 * GROUP, last + 1)):
+                fetch(cache + _offset(table[position], slot_words, block_words), slot_words)
+        else:
+            for key in range(keys):
+                for word in range(0, slot_words, LINE_WORDS):
+                    touch(cache + (entries[key] + word))
         clear(scores, count * GROUP // LANES)
         for lane in range(0, keys, LANES):
             for group in range(width // GROUP):

@@ -125,19 +125,18 @@ def dot_run(
     rows: int,
     inputs: Floats,
     sums: Vecs,
+    keeps: bool,
     kept: Floats,
     ahead: Floats,
     pace: int,
 ) -> None:
     """Widen a run of `bits` vectors, and add their dot products with each row. Each width gets a branch of its own.
 
-    If `pace` is not 0, the widened vectors are written to `kept`, and each line that is read fetches `pace` bytes more
-    from `ahead` on.
+    If it `keeps`, they are also written to `kept`. Each line that is read fetches `pace` bytes more from `ahead` on.
     """
-    keeps = builder.icmp_signed(">", pace, I64(0))
 
     def fetch(index: int) -> None:
-        with builder.if_then(keeps):
+        with builder.if_then(builder.icmp_signed(">", pace, I64(0))):
             for line in range(index * LINES, (index + 1) * LINES):
                 emit_prefetch(builder, ahead, builder.mul(pace, I64(line)))
 

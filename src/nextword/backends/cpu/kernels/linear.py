@@ -38,7 +38,7 @@ def linear(
     strip = GROUP // LANES * (1 + batch.network.gated) if mode == ACTIVATE else 1
     span = strip * max(1, min(panels // (2 * worker.threads * strip), LONGEST_SPAN, ROW_BLOCK // max(rows, 1)))
     spans, block = (panels + span - 1) // span, scratch(worker, batch)
-    sums = block + BLOCK_WORDS
+    sums, reach = block + BLOCK_WORDS, batch.network.reach[0]
     inputs = sums + ROW_BLOCK * LANES
     for task in share(worker, spans * ((rows + ROW_BLOCK - 1) // ROW_BLOCK)):
         start, first = task % spans * span, task // spans * ROW_BLOCK
@@ -53,7 +53,7 @@ def linear(
             # Threads tend to take tasks in turn, which tells where this one will read after its last panel.
             following = panel + 1 + ((worker.threads - 1) * span if panel + 1 == start + span else 0)
             packed, then = matrix.weights + panel * size, matrix.weights + following * size
-            multiply_panel(count, groups, source + first * words, rows * words, packed, bits, sums, block, then)
+            multiply_panel(count, groups, source + first * words, rows * words, packed, bits, sums, block, then, reach)
             if mode != ACTIVATE:
                 for row in range(count):
                     y = load(sums + row * LANES) + load(bias)

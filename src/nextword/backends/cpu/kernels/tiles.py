@@ -120,18 +120,19 @@ def _packed_tile(
     packed: Floats,
     bits: int,
     out: Floats,
+    keeps: bool,
     block: Floats,
     ahead: Floats,
     pace: int,
 ) -> None:
-    """A tile of `size` rows, of which the last may be past `rows`. `dot_run` explains the last three arguments."""
+    """A tile of `size` rows, of which the last may be past `rows`. `dot_run` explains the last four arguments."""
     sums, unit = registers(), unit_of(bits)
     _start(size, unit, inputs, sums)
     for run in range(RUNS):
         kept, further = block + run * unit * LANES, ahead + run * bits * LINES * pace // 4
-        dot_run(packed + run * bits * LANES, bits, size, inputs + run * unit, sums, kept, further, pace)
+        dot_run(packed + run * bits * LANES, bits, size, inputs + run * unit, sums, keeps, kept, further, pace)
     scales = load_bfloat16(packed + RUNS * bits * LANES)
-    if pace:
+    if keeps:
         store(block + steps(unit) * LANES, scales)
     for row in range(size):
         if row < rows:
@@ -139,11 +140,28 @@ def _packed_tile(
 
 
 @inlined
+def _ahead(packed: Floats, words: int, then: Floats, at: int) -> Floats:
+    """The place `at` in a panel of so many `words`, or past its end in the one that follows."""
+    return packed + at if at < words else then + (at - words)
+
+
+@inlined
 def _few_rows(
-    size: int, rows: int, groups: int, inputs: Floats, stride: int, packed: Floats, bits: int, out: Floats
+    size: int,
+    rows: int,
+    groups: int,
+    inputs: Floats,
+    stride: int,
+    packed: Floats,
+    bits: int,
+    out: Floats,
+    then: Floats,
+    reach: int,
 ) -> None:
+    words, pace = packed_words(bits), 4 * LINE_WORDS if reach else 0
     for group in range(groups):
-        _packed_tile(size, rows, inputs + group * stride, packed + group * packed_words(bits), bits, out, out, out, 0)
+        ahead = _ahead(packed, groups * words, then, group * words + reach)
+        _packed_tile(size, rows, inputs + group * stride, packed + group * words, bits, out, False, out, ahead, pace)
 
 
 @kernel
@@ -157,29 +175,28 @@ def multiply_panel(
     out: Floats,
     block: Floats,
     then: Floats,
+    reach: int,
 ) -> None:
     """`multiply` each of `groups`, which lie `stride` apart, by a packed panel. The one at `then` is likely to follow.
 
-    A few rows take the weights straight from memory to registers, at a pace that the CPU's own prefetcher follows
-    better than hints would. Further rows find them widened in `block`, which stays in the L1 cache.
+    A few rows take the weights straight from memory to registers, with hints `reach` words ahead unless that is 0.
+    Further rows find them widened in `block`, which stays in the L1 cache, and always give hints.
     """
     unit, size = unit_of(bits), packed_words(bits)
     if unit == FLOAT_BITS or rows > FIRST_ROWS:
         first = 0 if unit == FLOAT_BITS else FIRST_ROWS
-        pace, portion = (
-            max(1, 4 * LINE_WORDS * first // rows),
-            size * first // rows,
-        )  # the first tile's share of fetching
+        portion = size * first // rows  # the first tile's share of fetching
+        pace = max(1, 4 * LINE_WORDS * first // rows)
         for group in range(groups):
             x, weights = inputs + group * stride, packed + group * size
-            ahead = weights + size if group + 1 < groups else then
+            ahead = _ahead(packed, groups * size, then, group * size + max(size, reach))
             if first:
-                _packed_tile(FIRST_ROWS, FIRST_ROWS, x, weights, bits, out, block, ahead, pace)
+                _packed_tile(FIRST_ROWS, FIRST_ROWS, x, weights, bits, out, True, block, ahead, pace)
             rest, widened = x + first * group_words(unit), block if first else weights
             multiply(rows - first, unit, rest, widened, out + first * LANES, ahead + portion, size - portion)
     elif rows == 1:
-        _few_rows(1, rows, groups, inputs, stride, packed, bits, out)
+        _few_rows(1, rows, groups, inputs, stride, packed, bits, out, then, reach)
     elif rows == 2:
-        _few_rows(2, rows, groups, inputs, stride, packed, bits, out)
+        _few_rows(2, rows, groups, inputs, stride, packed, bits, out, then, reach)
     else:
-        _few_rows(FIRST_ROWS, rows, groups, inputs, stride, packed, bits, out)
+        _few_rows(FIRST_ROWS, rows, groups, inputs, stride, packed, bits, out, then, reach)

@@ -231,7 +231,7 @@ def exp(x: Vec) -> Vec:
 
 @inlined
 def fetch(address: Floats, words: int) -> None:
-    """For reads that the CPU cannot foresee. In a stream that it can, hints only slow its own prefetcher."""
+    """For reads that the CPU cannot foresee."""
     for offset in range(0, 4 * words, 64):
         prefetch(address, offset)
 
