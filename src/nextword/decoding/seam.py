@@ -39,7 +39,7 @@ class Ask(NamedTuple):
     tokens: Tokens
     last: int = 1  # an answer is wanted after each of this many last tokens
     wants: Wanted = "scores"  # any other answer is a plain array
-    best: int = 0  # if not 0, only this many of the highest logits matter, and the others may come back as -inf
+    best: int = 0  # how many of the highest logits a backend should rank for `Scores.best`, if it can
     guess: bool = False  # its last token may never be needed, so its slot in the cache is the first to be used again
 
 

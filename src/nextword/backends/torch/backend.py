@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,14 +14,14 @@ from torch import Tensor
 from nextword.backends import Outputs, Segment
 from nextword.backends.limits import NotFiniteError, check_pass
 from nextword.backends.torch.cache import Cache
-from nextword.backends.torch.candidates import Candidates
 from nextword.backends.torch.graphs import Graphs
-from nextword.backends.torch.grid import Grid, lay_out
+from nextword.backends.torch.grid import Grid, fields, lay_out
+from nextword.backends.torch.summary import MOST_RANKED, finished, summed_up
 from nextword.nn.devices import if_out_of_memory
 from nextword.nn.transformer import Transformer
 
 MAX_ROWS = 512
-GRAPHS_SWITCH = "NEXTWORD_CUDA_GRAPHS"  # off unless it is 1: no GPU has checked them, and a fault could be silent
+GRAPHS_SWITCH = "NEXTWORD_CUDA_GRAPHS"  # and Triton. Off unless 1: no GPU has checked them, and a fault is silent
 
 
 def enough_memory(device: torch.device) -> AbstractContextManager[None]:
@@ -41,28 +40,23 @@ def _true_fp32() -> Iterator[None]:
         matmul.fp32_precision = before
 
 
-def _normalizer_parts(logits: Tensor) -> list[Tensor]:
-    """The host adds them up in float64, which MPS lacks."""
-    peaks = logits.amax(-1)
-    return [peaks, (logits - peaks[:, None]).exp_().sum(-1)]
-
-
 class TorchBackend:
     """The blocks' matrices set the number format of their products and of the cache. All else is in fp32."""
 
     def __init__(self, model: Transformer) -> None:
         self._model, self.device = model, model.tokens.weight.device
         self.dtype = model.get_parameter("blocks.0.qkv.weight").dtype
-        self._cache = Cache(model.spec, self.device, self.dtype)
         self._is_cuda = self.device.type == "cuda"
-        self._graphs = Graphs(self.device) if self._is_cuda and os.environ.get(GRAPHS_SWITCH) == "1" else None
+        is_switched_on = self._is_cuda and os.environ.get(GRAPHS_SWITCH) == "1"
+        self._cache = Cache(model.spec, self.device, self.dtype, try_triton=is_switched_on)
+        self._graphs = Graphs(self.device) if is_switched_on else None
         self.vocabulary, self.max_rows = model.spec.vocabulary, MAX_ROWS
         self.context, self.slots = self._cache.context, self._cache.slots
 
     @torch.inference_mode()
     def forward(self, segments: Sequence[Segment]) -> Outputs:
         check_pass(self, segments)
-        candidates = Candidates(segments, self.vocabulary)
+        ranked = max((segment.best for segment in segments if segment.best <= MOST_RANKED), default=0)
         with (
             torch.cuda.device(self.device if self._is_cuda else -1),
             torch.autocast(self.device.type, enabled=False),
@@ -70,12 +64,12 @@ class TorchBackend:
             enough_memory(self.device),
         ):
             logits, insides = self._results(segments, lay_out(segments, self.slots))
-            chosen, (peaks, sums), states = self._fetch(candidates.chosen(logits), _normalizer_parts(logits), insides)
-        normalizers = peaks.astype(np.float64) + np.log(sums)
-        if not math.isfinite(normalizers.sum() + sum(state.sum() for state in states)):
+            [rows], sums, states = self._fetch([logits], summed_up(logits, ranked), insides)
+        normalizers, teams, best = finished(*sums)
+        if not math.isfinite(sum(normalizers) + sum(state.sum() for state in states)):
             overflow = "this text overflows fp16. Use the precision full"
             raise NotFiniteError() if self.dtype == torch.float32 else NotFiniteError(overflow)
-        return Outputs(candidates.rows(chosen), normalizers.tolist(), states)
+        return Outputs(rows, normalizers, states, teams, best)
 
     def _results(self, segments: Sequence[Segment], grid: Grid) -> tuple[Tensor, list[Tensor]]:
         """The logits and the states. The host queues this while the graph runs."""
@@ -98,14 +92,14 @@ class TorchBackend:
         return self._model.logits(torch.cat(scored)), states
 
     def _hidden(self, rows: int, cells: Tensor, queries: list[Tensor] | None = None) -> Tensor:  # [B T, width]
-        tokens, positions, written, tables = cells.tensor_split([rows, 2 * rows, 3 * rows], dim=1)
+        tokens, positions, *_ = fields(rows, cells)
         with torch.autocast(self.device.type, torch.float16, enabled=self.dtype == torch.float16):
-            attend = self._cache.attending(positions, written, tables, queries)
-            return self._model.hidden(tokens, positions, attend).flatten(0, 1)
+            return self._model.hidden(tokens, positions, self._cache.attending(rows, cells, queries)).flatten(0, 1)
 
     def _fetch(self, *groups: list[Tensor]) -> list[list[NDArray[Any]]]:
         """From CUDA the copies land in pinned memory, which torch uses again once the arrays are dropped."""
+        copies = [[tensor.to("cpu", non_blocking=self._is_cuda, copy=True) for tensor in group] for group in groups]
+        arrays = [[copy.numpy() for copy in group] for group in copies]
         if self._is_cuda:
-            torch.cuda.current_stream().synchronize()  # even with nothing to copy: the next pass may use another stream
-        place = partial(torch.empty_like, device="cpu", pin_memory=self._is_cuda)
-        return [[place(tensor).copy_(tensor).numpy() for tensor in group] for group in groups]
+            torch.cuda.current_stream().synchronize()
+        return arrays

@@ -1,36 +1,64 @@
 """The static key-value cache, and attention through slot tables. B, T and L are those of `grid.py`."""
 
+import logging
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from nextword.backends.limits import context_and_slots
-from nextword.backends.torch.grid import SPARE_SLOTS
+from nextword.backends.torch.grid import SPARE_SLOTS, fields
 from nextword.nn.attention import Attend, causal_attention
 from nextword.spec import ModelSpec
 
 GATHERED_BYTES = 2**28  # the most keys and values that are copied out of the cache at once
 
 
+def _paged_attention(entries: Tensor, spec: ModelSpec) -> Callable[..., Tensor] | None:
+    """Triton needs Linux, a C compiler and a GPU that it knows, so its kernels are tried on one row of zeros."""
+    try:
+        from nextword.backends.torch.paged import attend
+
+        row = [entries.new_zeros(1, heads, 1, spec.head_width) for heads in (spec.heads, spec.kv_heads, spec.kv_heads)]
+        with torch.cuda.device(entries.device):
+            attend(entries.new_zeros(1, 4, dtype=torch.int64), entries[0], *row)
+    except Exception as error:
+        logging.getLogger(__name__).info("Attention is slower without Triton: %s", error)
+        return None
+    return attend
+
+
 class Cache:
-    def __init__(self, spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, spec: ModelSpec, device: torch.device, dtype: torch.dtype, try_triton: bool) -> None:
         self._spec, self._position_bytes = spec, 2 * spec.kv_heads * spec.head_width * dtype.itemsize
         self.context, self.slots = context_and_slots(spec.context, spec.layers * self._position_bytes)
         shape = spec.layers, self.slots + SPARE_SLOTS, 2 * spec.kv_heads, spec.head_width  # keys' heads, then values'
         self._entries = torch.zeros(shape, device=device, dtype=dtype)
+        self._paged = _paged_attention(self._entries, spec) if try_triton else None
 
-    def attending(self, positions: Tensor, written: Tensor, tables: Tensor, asked: list[Tensor] | None) -> Attend:
-        """For [B, T] rows and their [B, L] tables. Each layer's queries are added to `asked`."""
+    def attending(self, rows: int, cells: Tensor, asked: list[Tensor] | None) -> Attend:
+        """For the cells of a grid. Each layer's queries are added to `asked`."""
+        mix = partial(self._paged, cells) if self._paged else self._gathering(rows, cells)
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            if asked is not None:
+                asked.append(queries.transpose(1, 2).flatten(0, 1))
+            return mix(self._entries[layer], queries, keys, values)
+
+        return attend
+
+    def _gathering(self, rows: int, cells: Tensor) -> Callable[..., Tensor]:
+        """What `paged.py` does, with torch alone."""
         kv_heads, sharing = self._spec.kv_heads, self._spec.heads // self._spec.kv_heads
-        (blocks, length), written, tables = tables.shape, written.contiguous(), tables.contiguous()
+        _, positions, written, tables = (part.contiguous() for part in fields(rows, cells))
+        blocks, length = tables.shape
         visible = torch.arange(length, device=tables.device) <= positions.tile(sharing)[:, None, :, None]
         mask = torch.where(visible, 0.0, -torch.inf).to(self._entries.dtype)  # [B, 1, sharing T, L]
         step = max(1, GATHERED_BYTES // (length * self._position_bytes))
 
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            entries = self._entries[layer]
+        def mix(entries: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             entries[written] = torch.cat([keys.transpose(1, 2), values.transpose(1, 2)], dim=2)
-            if asked is not None:
-                asked.append(queries.transpose(1, 2).flatten(0, 1))
             # Heads that share keys become further rows of one head, so that the keys need not be repeated.
             folded, mixed = queries.reshape(blocks, kv_heads, -1, queries.shape[-1]), []
             for some, table, own in zip(*(torch.split(each, step) for each in (folded, tables, mask)), strict=True):
@@ -40,7 +68,7 @@ class Cache:
                 mixed.append(causal_attention(some, gathered[:, :kv_heads], gathered[:, kv_heads:], 0.0, own))
             return (mixed[0] if len(mixed) == 1 else torch.cat(mixed)).reshape(queries.shape)
 
-        return attend
+        return mix
 
     def attention(self, queries: Tensor, table: Tensor) -> Tensor:
         """[layers, rows, heads, size] queries of a sequence's last rows -> [rows, layers, heads, positions] weights."""

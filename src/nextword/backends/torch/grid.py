@@ -4,10 +4,11 @@ Each segment is cut into blocks of T rows. All B blocks attend over a slot table
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nextword.backends import Segment
 
@@ -15,6 +16,8 @@ SHORTEST_TABLE = 64
 POSITIONS_A_ROW = 32  # reading about this many cached positions costs as much as one more row in a layer
 BLANK, BIN = 0, 1  # of the slots after the real ones: padding reads the first, and writes the second
 SPARE_SLOTS = 2
+
+Cells = TypeVar("Cells", NDArray[np.int64], Tensor)
 
 
 class Grid(NamedTuple):
@@ -29,6 +32,11 @@ def bucket(count: int) -> int:
     return -(-count // step) * step
 
 
+def fields(rows: int, cells: Cells) -> list[Cells]:
+    """The tokens, positions and slots, each [B, T], and the [B, L] tables."""
+    return [cells[:, :rows], cells[:, rows : 2 * rows], cells[:, 2 * rows : 3 * rows], cells[:, 3 * rows :]]
+
+
 def lay_out(segments: Sequence[Segment], slots: int) -> Grid:
     counts = [len(segment.tokens) for segment in segments]
     length = bucket(max(SHORTEST_TABLE, *(len(segment.slots) for segment in segments)))
@@ -39,7 +47,7 @@ def lay_out(segments: Sequence[Segment], slots: int) -> Grid:
     sizes = (1 << power for power in range((max(counts) - 1).bit_length() + 1))
     rows = min(sizes, key=lambda rows: blocks(rows) * (rows * POSITIONS_A_ROW + length))
     cells = np.zeros((blocks(rows), 3 * rows + length), np.int64)
-    tokens, positions, written, tables = (*(cells[:, i * rows : (i + 1) * rows] for i in range(3)), cells[:, -length:])
+    tokens, positions, written, tables = fields(rows, cells)
     written[:], tables[:] = slots + BIN, slots + BLANK
     block, ends = 0, []
     for new, table, *_ in segments:
