@@ -25,10 +25,10 @@ class Contest:
     engines: list[str]  # the names of the entrants that may take part
     opening: int = 1  # as in `Prompts`
 
-    def but(self, **changes: object) -> "Contest":
+    def but(self, **changes: object) -> Contest:
         return replace(self, **changes)
 
-    def brief(self) -> "Contest":
+    def brief(self) -> Contest:
         """For what is no headline."""
         return self.but(rounds=self.rounds // 2 + 1)
 

@@ -16,7 +16,7 @@ class Entrant:
     label: str
     name: str  # in --engines
     make: Callable[..., Engine]
-    rival_of: "Entrant | None" = None  # the precision of ours that a peer is like
+    rival_of: Entrant | None = None  # the precision of ours that a peer is like
     package: str = "nextword"
     most_calls: int | None = None  # for each workload
 

@@ -13,7 +13,7 @@ def test_nothing_is_imported_until_a_public_name_is_used():
 import sys, nextword
 from nextword import store
 assert not hasattr(nextword, "__wrapped__")
-assert "nextword.public" not in sys.modules
+assert not {"nextword.api", "nextword.decoding", "nextword.server"} & sys.modules.keys()
 from nextword import *
 assert load is nextword.api.model.load
 """

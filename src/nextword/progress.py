@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+lazy from rich.console import Console
+lazy from rich.markup import escape
+lazy from rich.progress import Progress
+lazy from rich.text import Text
+
 
 @contextmanager
 def working(message: str) -> Iterator[None]:
     """Show a spinner in a terminal, and one plain line anywhere else."""
     if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.text import Text
-
         with Console(stderr=True).status(Text(message)):
             yield
     else:
@@ -27,9 +29,5 @@ def meter(message: str, total: int) -> Iterator[Callable[[int], None]]:
         with working(message):
             yield lambda amount: None
         return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         yield partial(bar.advance, bar.add_task(escape(message), total=total))

@@ -81,7 +81,7 @@ class Recipe(Schedule):
         if self.width % (unit := self.heads * (2 if self.family == "llama" else 1)):
             raise NextwordError(f"With {self.heads} heads, width must be a multiple of {unit}, not {self.width}.")
 
-    def overridden(self, fields: dict[str, Any]) -> "Recipe":
+    def overridden(self, fields: dict[str, Any]) -> Recipe:
         """With what follows from a change, unless that is given too: another optimizer's rate, or heads that fit."""
         implied: dict[str, Any] = {}
         if fields.get("optimizer", self.optimizer) != self.optimizer:

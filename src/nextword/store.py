@@ -15,10 +15,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+lazy from tempfile import TemporaryFile
 
 import numpy as np
 import platformdirs
 from numpy.typing import DTypeLike, NDArray
+lazy from filelock import FileLock
 
 from nextword.errors import NextwordError
 
@@ -91,8 +93,6 @@ def fetch_mapped(entry: Entry, dtype: DTypeLike, build: Callable[[], Iterable[ND
             _write_parts(file, entry, dtype, build())
         if (array := _map(entry, dtype)) is not None:  # only now, since Windows cannot rename a mapped file
             return array
-    from tempfile import TemporaryFile
-
     try:
         with TemporaryFile() as temporary:  # its map outlives it
             _write_parts(temporary, entry, dtype, build())
@@ -123,8 +123,6 @@ def clear() -> list[Stored]:
 
 @contextmanager
 def _locked(entry: Entry) -> Iterator[None]:
-    from filelock import FileLock
-
     with ExitStack() as stack:
         with suppress(OSError):  # a folder that cannot be written is reported by `_replacing`
             stack.enter_context(FileLock(entry.path.with_suffix(".lock")))

@@ -95,7 +95,7 @@ def test_examples_give_the_labels_and_leave_room_for_a_long_text(tiny, prompts, 
 
 def test_with_examples_the_prior_makes_the_labels_even_on_as_many_rows_of_each(tiny, tmp_path):
     texts = ["hot tea", "the fox", "cold water", "a dog"]
-    (tmp_path / "few.csv").write_text("text,label\n" + "".join(map("{},{}\n".format, texts, "abab")))
+    (tmp_path / "few.csv").write_text("text,label\n" + "".join(map("{},{}\n".format, texts, "abab", strict=True)))
     results = tiny().model.predict(texts, examples=tmp_path / "few.csv", template=TEMPLATE)
     odds = [np.divide(*found.probabilities.values()) for found in results]
     assert np.prod(odds) == pytest.approx(1) and np.std(odds) > 0.01

@@ -52,7 +52,7 @@ def test_one_pass_serves_each_kind_of_output_as_it_does_alone(pair):
     with scheduler.submitted(jobs):
         logits = model.logits(tokens(200))
     alone = [model.hidden(tokens(7))[-3:], model.attention(tokens(9)), model.hidden(tokens(5))]
-    assert all(map(np.array_equal, (job.result() for job in jobs), alone))
+    assert all(map(np.array_equal, (job.result() for job in jobs), alone, strict=True))
     assert np.array_equal(logits, model.logits(tokens(200)))
 
 

@@ -155,7 +155,7 @@ def test_a_record_that_does_not_fit_the_weights_is_refused(tuned, tmp_path, chan
 def test_eval_keeps_the_models_label_order_whatever_the_files(tuned, tmp_path):
     model, _ = tuned("classify", LABELS)
     texts, right = [A, B, "one", "two", "three"], ["eggs", "HAM", "eggs", "eggs", "ham"]
-    (tmp_path / "dev.csv").write_text("label,text\n" + "".join(map("{},{}\n".format, right, texts)))
+    (tmp_path / "dev.csv").write_text("label,text\n" + "".join(map("{},{}\n".format, right, texts, strict=True)))
     pairs = [(label.lower(), found.label) for label, found in zip(right, model.predict(texts), strict=True)]
     result = nextword.evaluate(model, tmp_path / "dev.csv")
     assert result.confusion == [[pairs.count((row, column)) for column in LABELS] for row in LABELS]

@@ -89,7 +89,7 @@ class Chat:
         assert self.reply is not None
         return self.reply
 
-    def stream(self, text: str) -> Generator[str, None, None]:
+    def stream(self, text: str) -> Generator[str]:
         """Yield the reply in pieces. A turn that fails or is abandoned leaves the conversation as it was."""
         turn = {"role": "user", "content": text}
         prompt, forgotten = self._prompt(turn)

@@ -7,13 +7,12 @@ from nextword.checkpoint import Checkpoint
 from nextword.decoding.speculative import SELF
 from nextword.errors import NextwordError
 from nextword.runtime import Engine
+lazy from nextword.backends.cpu.backend import CpuBackend
+lazy from nextword.backends.cpu.loading import load_backend
 
 
 def narrow_draft(model: Parts, name: Name, threads: int | None) -> Parts | None:
     """The model itself, or a smaller one. None if the draft is to be loaded as the model was."""
-    from nextword.backends.cpu.backend import CpuBackend  # `info` and `tokenize` do without LLVM
-    from nextword.backends.cpu.loading import load_backend
-
     target = model.engine.backend
     if not (isinstance(model.source, Checkpoint) and isinstance(target, CpuBackend)):
         if name == SELF:

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 from itertools import groupby
 from math import fsum, log
-from typing import TYPE_CHECKING, Any, Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 from nextword.api import scoring
 from nextword.api.keywords import flags, given, sort_keywords
@@ -21,9 +21,8 @@ from nextword.progress import meter
 from nextword.runtime import scheduler
 from nextword.text.metrics import Evaluation as Evaluation
 from nextword.text.metrics import judge_answers, judge_classes, judge_scores, judge_texts
-
-if TYPE_CHECKING:
-    from nextword.text.corpus import Corpus
+lazy from nextword.text.corpus import Corpus
+lazy from nextword.text.cutting import encode_documents
 
 Task = Literal["perplexity", "last-word", "classify", "entail", "similarity", "choice", "complete"]
 
@@ -91,7 +90,7 @@ def _labelled(questions: Questions) -> Evaluation:
     return judge_texts(right, predicted)
 
 
-def _perplexity(model: Parts, corpus: "Corpus", stride: int | None) -> Evaluation:
+def _perplexity(model: Parts, corpus: Corpus, stride: int | None) -> Evaluation:
     if stride is not None:
         check_number("stride", stride, 1, model.engine.context, whole=True)
     # Tokenizing twice costs little beside the model, sizes the progress line, and finds a bad token at once.
@@ -112,16 +111,14 @@ def _perplexity(model: Parts, corpus: "Corpus", stride: int | None) -> Evaluatio
     return Evaluation(count, perplexity=scoring.perplexity(total, count), bits_per_byte=-total / log(2) / corpus.bytes)
 
 
-def _encoded(model: Parts, corpus: "Corpus") -> Iterator[Iterator[list[int]]]:
+def _encoded(model: Parts, corpus: Corpus) -> Iterator[Iterator[list[int]]]:
     """Each document's ids in parts, without those that the tokenizer puts first, which are given and not predicted."""
-    from nextword.text.cutting import encode_documents
-
     framing = len(model.tokenizer.before)
     for _, pieces in groupby(encode_documents(model.tokenizer, corpus.documents()), lambda pair: pair[0].document):
         yield (ids[framing:] if piece.starts else ids for piece, ids in pieces)
 
 
-def _last_word(model: Parts, corpus: "Corpus") -> Evaluation:
+def _last_word(model: Parts, corpus: Corpus) -> Evaluation:
     """As in lm-evaluation-harness: a word is right if each token of it is the likeliest, and perplexity is by word."""
     pairs = each("Passage", partial(_split_last_word, model), list(corpus.rows()))
     if not pairs:

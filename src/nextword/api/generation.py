@@ -222,7 +222,7 @@ class Stream(Iterator[str]):
         return self._results[0] if self._results else None
 
 
-def _stream(request: Request, results: list[Generation]) -> Generator[str, None, None]:
+def _stream(request: Request, results: list[Generation]) -> Generator[str]:
     [task] = request.tasks()
     job, cursor = Streamed(request, task), Cursor(request)
     with scheduler.submitted([job]):

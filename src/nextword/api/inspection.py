@@ -13,6 +13,7 @@ from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.recipes import preset
 from nextword.spec import ModelSpec
+lazy from nextword.checkpoint.gguf import export_gguf
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ def tokenize(model: Name, text: str, *, special_tokens: bool = False, revision: 
 def export(model: Name, gguf: Name, *, dtype: str = "f16", revision: str | None = None) -> None:
     """Write a model as a GGUF file for llama.cpp, with weights in f32, f16 or q8_0."""
     require("Export", "gguf")
-    from nextword.checkpoint.gguf import export_gguf
-
     source = open_source(model, revision)
     if isinstance(source, Table):
         raise NextwordError(f"{model} is a table model, which llama.cpp cannot run. Export a GPT-2 or Llama model.")

@@ -34,7 +34,7 @@ def load(
     threads: int | None = None,
     device: str = "cpu",
     revision: str | None = None,
-) -> "Model":
+) -> Model:
     """Load an alias such as "gpt2", a Hugging Face id, a folder, or a table model's JSON file.
 
     `precision` is a promise about the mean KL divergence from fp32: none at "full", at most 1e-4 at "high", and at
@@ -46,7 +46,7 @@ def load(
     return Model(load_parts(os.fspath(model), source, precision, threads, device), precision, threads, device)
 
 
-def loaded(model: "Name | Model", **loading: Any) -> "Model":
+def loaded(model: Name | Model, **loading: Any) -> Model:
     """A model as it is, or loaded by name with those of `load`'s keywords that are not None."""
     loading = {name: value for name, value in loading.items() if value is not None}
     if isinstance(model, Model) and loading:
@@ -147,7 +147,7 @@ class Model:
         """A readable string for each token."""
         return self._parts.tokenizer.pieces(self._parts.checked(tokens))
 
-    def companion(self, other: object, *, draft: bool = False) -> "Model":
+    def companion(self, other: object, *, draft: bool = False) -> Model:
         """An amateur for this model, or a `draft`. One that is given by name is loaded once, on this one's device."""
         if isinstance(other, str | os.PathLike):
             key = other, draft or other == SELF
@@ -164,11 +164,11 @@ class Model:
             )
         return other
 
-    def _companion_of(self, strategy: Strategy) -> "Model | None":
+    def _companion_of(self, strategy: Strategy) -> Model | None:
         named = strategy.companion
         return None if named is None else self.companion(named, draft=isinstance(strategy, Speculative))
 
-    def _load_companion(self, name: Name, draft: bool) -> "Model":
+    def _load_companion(self, name: Name, draft: bool) -> Model:
         if draft and (parts := narrow_draft(self._parts, name, self._threads)):
             return Model(parts, self.precision, self._threads)
         return load(name, precision=self.precision, threads=self._threads, device=self.device)

@@ -30,7 +30,7 @@ class Questions:
     notes: tuple[str, ...] = ()  # on what was read
     uncalibrated: Prompter | None = None  # the predictor, if it has yet to learn its labels' priors
 
-    def calibrated(self) -> "Questions":
+    def calibrated(self) -> Questions:
         if prompter := self.uncalibrated:
             prompter.calibrate(run(prompter.probes()))
         return replace(self, uncalibrated=None)

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,7 @@ from nextword.decoding.tokens import Alternatives, Tokens
 from nextword.errors import NextwordError
 from nextword.runtime import Engine, Job, scheduler
 
-T = TypeVar("T")
-Take = Callable[[list[int], int, Scores], T]  # from a window, a position in it, and the scores for the next token
+type Take[T] = Callable[[list[int], int, Scores], T]  # from a window, a position in it, and the next token's scores
 Likelihood = tuple[float, Alternatives]  # a token's log-probability, and the likeliest tokens in its place
 
 IMPOSSIBLE = -9999  # the log-probability of -inf in JSON, which has no infinities
@@ -73,7 +71,7 @@ def split(model: Parts, context: Prompt, text: Prompt) -> tuple[list[int], list[
     return before or model.start(), ids
 
 
-def read_pairs(engine: Engine, pairs: list[tuple[list[int], list[int]]], take: Take[T]) -> Iterator[list[T]]:
+def read_pairs[T](engine: Engine, pairs: list[tuple[list[int], list[int]]], take: Take[T]) -> Iterator[list[T]]:
     """For each context and text, what `take` gives for each token of the text."""
     jobs = chain.from_iterable(windows(engine, before, [ids], take) for before, ids in pairs)
     with closing(scheduler.run(jobs)) as parts:
@@ -84,7 +82,7 @@ def read_pairs(engine: Engine, pairs: list[tuple[list[int], list[int]]], take: T
             yield taken
 
 
-def windows(
+def windows[T](
     engine: Engine, before: list[int], parts: Iterable[list[int]], take: Take[T], stride: int | None = None
 ) -> Iterator[Job[list[T]]]:
     """Read a text that comes in parts, each token once. Past the context, a window moves on by `stride` tokens."""
@@ -119,10 +117,10 @@ def prompt_job(engine: Engine, task: Task) -> Job[list[Likelihood]]:
     return Job(_read(engine, ids[:-1], 0, take), {engine: len(ids)})
 
 
-def _read(engine: Engine, ids: list[int], first: int, take: Callable[[int, Scores], T]) -> Asking[list[T]]:
+def _read[T](engine: Engine, ids: list[int], first: int, take: Callable[[int, Scores], T]) -> Asking[list[T]]:
     """Take something from the scores after each position from `first` on. Only one pass's logits exist at a time."""
     taken: list[T] = []
     for start in range(first, len(ids), engine.backend.max_rows):
         end = min(start + engine.backend.max_rows, len(ids))
-        taken += map(take, range(start, end), (yield [Ask(engine, Tokens(ids[:end]), last=end - start)]))
+        taken += map(take, range(start, end), (yield [Ask(engine, Tokens(ids[:end]), last=end - start)]), strict=True)
     return taken

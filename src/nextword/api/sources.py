@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from nextword.text import Tokenizer, load_tokenizer
 from nextword.text.files import NotTextError
 from nextword.text.tasks import TASK_TOKENS, TUNING_FILE, Tuning, read_tuning
 
-P = TypeVar("P")
-T = TypeVar("T")
 Name = str | os.PathLike[str]
 Prompt = str | Sequence[int]
 
@@ -66,7 +64,7 @@ def is_list(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
 
 
-def each(noun: str, read: Callable[[P], T], prompts: Sequence[P]) -> list[T]:
+def each[P, T](noun: str, read: Callable[[P], T], prompts: Sequence[P]) -> list[T]:
     """Read them all before any work starts, and say which of several is at fault."""
     results = []
     for number, prompt in enumerate(prompts, 1):

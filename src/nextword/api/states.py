@@ -1,7 +1,7 @@
 """What a model computes on its way to the next token: hidden states, embeddings and attention."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from nextword.errors import NextwordError
 from nextword.runtime import Job, scheduler
 from nextword.spec import ModelSpec
 
-T = TypeVar("T")
 Array = NDArray[np.float32]
 Pooling = Literal["mean", "last"]
 
@@ -80,7 +79,7 @@ def _fitting(model: Parts, ids: list[int], remedy: str = "Shorten it, or split i
     return ids
 
 
-def _job(model: Parts, ids: list[int], last: int, wants: Wanted, finish: Callable[[Any], T]) -> Job[T]:
+def _job[T](model: Parts, ids: list[int], last: int, wants: Wanted, finish: Callable[[Any], T]) -> Job[T]:
     def search() -> Asking[T]:
         return finish((yield [Ask(model.engine, Tokens(ids), last, wants)]))
 

@@ -3,16 +3,14 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nextword.api.sources import Name, is_list
 from nextword.checkpoint.files import as_path
 from nextword.errors import NextwordError
 from nextword.text.loading import TOKENIZER_FILES, load_tokenizer
 from nextword.text.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from nextword.text.corpus import Corpus
+lazy from nextword.text import training
+lazy from nextword.text.corpus import Corpus, open_corpus
 
 Files = Name | Sequence[Name]
 
@@ -24,8 +22,6 @@ def train_tokenizer(files: Files, out: Name, *, vocab_size: int = VOCAB_SIZE, en
 
     Returns the size of the vocabulary, which is under `vocab_size` if the text runs out of pairs to merge.
     """
-    from nextword.text import training
-
     training.check_vocab_size(vocab_size)
     folder = as_path(out)
     for name in (*TOKENIZER_FILES, "config.json"):
@@ -49,10 +45,8 @@ def lone_tokenizer(name: object) -> Tokenizer | None:
     return load_tokenizer(folder, "gpt2") if is_lone else None
 
 
-def read_corpus(files: Files, encoding: str | None, exclude: Path | None = None) -> "Corpus":
+def read_corpus(files: Files, encoding: str | None, exclude: Path | None = None) -> Corpus:
     """The corpus in one path or a list of them."""
-    from nextword.text.corpus import open_corpus  # generating starts without it
-
     return open_corpus(as_paths(files), encoding, exclude)
 
 

@@ -18,6 +18,11 @@ from nextword.text.columns import ColumnName, Task
 from nextword.text.metrics import Evaluation
 from nextword.train.order import Order, Parallel
 from nextword.train.tuning_recipe import TuningRecipe, check_choices
+lazy from nextword.text.corpus import distinct, is_run
+lazy from nextword.train import finetuning, pretraining
+lazy from nextword.train.folder import RunFolder
+lazy from nextword.train.hardware import hardware
+lazy from nextword.train.memory import shortage_explained
 
 
 @dataclass(frozen=True)
@@ -63,19 +68,12 @@ def pretrain(
     named = {"preset": preset, "init": init and os.fspath(init), "tokenizer": tokenizer and os.fspath(tokenizer)}
     order = Order(_given(named | recipe), resume, micro_batch_size, eval_every, parallel, time.monotonic())
 
-    from nextword.text.corpus import distinct, is_run
-
     out, paths = as_path(out), as_paths(files) + ([] if eval is None else as_paths(eval))
     if out.is_dir() and not is_run(out) and out.resolve() in [path.resolve() for path in paths]:
         raise NextwordError(f"{out} is a folder of text to read. Name another for --out, such as {out / 'model'}.")
     corpus = read_corpus(files, encoding, exclude=out)
     held_out = None if eval is None else read_corpus(eval, encoding, exclude=out)
     corpus = distinct(corpus, held_out)
-
-    from nextword.train import pretraining
-    from nextword.train.folder import RunFolder
-    from nextword.train.hardware import hardware
-    from nextword.train.memory import shortage_explained
 
     remedy = "Lower --micro-batch-size or --context, or choose a smaller model."
     with hardware(device, threads, mixed_precision) as found, shortage_explained(remedy):
@@ -128,11 +126,6 @@ def finetune(
     others = None if eval is None else reading.read(eval, task, labels=examples.labels, remembered=examples.columns)
     if not isinstance(base := open_source(model, revision), Checkpoint):
         raise NextwordError(f"{model} is a table model, which has no weights to tune. Name a model such as gpt2.")
-
-    from nextword.train import finetuning
-    from nextword.train.folder import RunFolder
-    from nextword.train.hardware import hardware
-    from nextword.train.memory import shortage_explained
 
     folder = RunFolder(path, "finetune")
     remedy = "Lower --micro-batch-size, or choose --lora or a smaller model."

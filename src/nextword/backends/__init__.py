@@ -34,7 +34,7 @@ class Outputs(NamedTuple):
 
     def scores(self) -> Iterator[Scores]:
         teams = repeat(None) if self.teams is None else self.teams
-        return map(Scores, self.logits, self.normalizers, teams, self.best or repeat(()))
+        return map(Scores, self.logits, self.normalizers, teams, self.best or repeat(()), strict=False)
 
     def logprobs(self) -> NDArray[np.float32]:
         return self.logits - np.array(self.normalizers, np.float32)[:, None]

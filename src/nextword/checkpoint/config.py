@@ -3,13 +3,11 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from nextword.checkpoint.files import read_json
 from nextword.errors import NextwordError
 from nextword.spec import Activation, ModelSpec
-
-T = TypeVar("T")
 
 _TANH_GELUS = ["gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate"]
 _OTHERS: dict[str, Activation] = {"silu": "silu", "swish": "silu", "relu": "relu"}
@@ -50,7 +48,7 @@ class _Config:
             self.refuse(key, "true or false")
         return value
 
-    def choice(self, key: str, default: str | None, choices: dict[str, T]) -> T:
+    def choice[T](self, key: str, default: str | None, choices: dict[str, T]) -> T:
         value = self.values.get(key, default)
         if not isinstance(value, str) or value not in choices:
             self.refuse(key, f"one of {', '.join(choices)}")

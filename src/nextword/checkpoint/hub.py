@@ -1,12 +1,20 @@
-"""The Hugging Face hub: its cache first, then a download, and its failures in plain words.
-
-`huggingface_hub` is imported inside the functions, so that a model in a folder never pays for it.
-"""
+"""The Hugging Face hub: its cache first, then a download, and its failures in plain words."""
 
 import errno
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+lazy from huggingface_hub import (
+    _CACHED_NO_EXIST,
+    constants,
+    errors,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+lazy from huggingface_hub.errors import HFValidationError
 
 from nextword.errors import NextwordError
 
@@ -19,8 +27,6 @@ class UnreachableError(NextwordError):
 
 def snapshot(repository: str, revision: str | None) -> Path | None:
     """The cache folder of one commit, with config.json in it. None if there is no such repository."""
-    from huggingface_hub.errors import HFValidationError
-
     if revision is not None and not revision.strip():
         raise NextwordError("The revision is empty. Name a branch, a tag or a commit, or leave it out.")
     try:
@@ -28,7 +34,7 @@ def snapshot(repository: str, revision: str | None) -> Path | None:
         if revision is None and isinstance(cached, str):
             return Path(cached).parent
         config = _download(repository, "config.json", revision or "main")
-    except (HFValidationError, _NoRepositoryError):
+    except HFValidationError, _NoRepositoryError:
         return None
     except UnreachableError:
         if not isinstance(cached, str):
@@ -41,14 +47,10 @@ def snapshot(repository: str, revision: str | None) -> Path | None:
 
 def fetch(repository: str, name: str, commit: str) -> Path | None:
     """One file of a commit. None if the commit lacks it, which the cache remembers."""
-    from huggingface_hub import _CACHED_NO_EXIST
-
     return None if _cached(repository, name, commit) is _CACHED_NO_EXIST else _download(repository, name, commit)
 
 
 def _cached(repository: str, name: str, revision: str | None) -> object:
-    from huggingface_hub import constants, try_to_load_from_cache
-
     try:
         return try_to_load_from_cache(repository, name, revision=revision)
     except (OSError, UnicodeError) as error:
@@ -63,8 +65,6 @@ class _NoRepositoryError(NextwordError):
 
 
 def _download(repository: str, name: str, revision: str) -> Path | None:
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
-
     try:
         # With no network this fails at once, where `hf_hub_download` would retry for half a minute.
         # A file that is missing goes on to `hf_hub_download`, which records that in the cache.

@@ -47,7 +47,7 @@ def tokenizer_faults(what: str = "The model's tokenizer") -> Iterator[None]:
     """The tokenizers library raises a bare Exception or panics, and finds some faults only when a text meets them."""
     try:
         yield
-    except (NextwordError, MemoryError):
+    except NextwordError, MemoryError:
         raise
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # which cannot be imported

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from inspect import signature
 from typing import Annotated, TextIO, cast
+lazy from importlib.metadata import version
 
 import typer
 
@@ -40,8 +41,6 @@ for command in COMMANDS:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         write(f"nextword {version('nextword')}")
         raise typer.Exit
 

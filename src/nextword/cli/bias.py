@@ -16,7 +16,7 @@ def parse_biases(values: list[str]) -> list[Bias]:
     for value in values:
         try:
             biases += [(_token(key), float(str(bias))) for key, bias in _pairs(value)]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise NextwordError(
                 f"--logit-bias cannot read {value!r}. Write ID=BIAS, such as 262=-5, or TEXT=BIAS, or a JSON object."
             ) from None

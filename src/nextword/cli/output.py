@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import typer
+lazy from rich.console import Console
+lazy from rich.table import Table
 
 from nextword.api.scoring import IMPOSSIBLE
 from nextword.text.metrics import Evaluation
@@ -71,9 +73,6 @@ def write_json(fields: Mapping[str, Any]) -> None:
 
 def write_table(columns: Sequence[str], rows: Iterable[Sequence[str]], align: str, *, spaced: bool = False) -> None:
     """`align` has < or > for each column. Long cells wrap in a terminal; in a pipe a row stays one line."""
-    from rich.console import Console
-    from rich.table import Table
-
     table = Table(box=None, pad_edge=False, show_header=any(columns), padding=(0, 1, spaced, 1))
     for column, side in zip(columns, align, strict=True):
         table.add_column(column, justify="left" if side == "<" else "right", overflow="fold")

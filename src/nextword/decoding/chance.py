@@ -22,7 +22,7 @@ class Chance:
         self._key, self._made, self._times = key, (-1, 0), np.empty((0, 0), np.float32)
 
     @cached_property
-    def another(self) -> "Chance":
+    def another(self) -> Chance:
         """Independent of this one, for a second try."""
         return Chance(f"{self._key} again")
 

@@ -8,7 +8,6 @@ which leaves the same distribution.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,7 @@ from nextword.decoding.chance import Chance, winning_team, winning_token
 from nextword.decoding.seam import LEADS, MASSES, TEAMS, Row, Scores
 from nextword.decoding.task import Task, dead_end
 from nextword.decoding.tokens import Tokens
-
-if TYPE_CHECKING:
-    from nextword.decoding.sampling import Sample
+lazy from nextword.decoding.sampling import Sample
 
 FEW = 256  # tokens that are quicker to weigh on their own than within a whole row
 TRIES = 3  # to draw a token of the nucleus, before it is worked out
@@ -26,7 +23,7 @@ ROUNDING = 1e-4  # more than two ways of working out a share can differ by
 
 
 class Choice:
-    def __init__(self, sample: "Sample", task: Task, tokens: Tokens, scores: Scores) -> None:
+    def __init__(self, sample: Sample, task: Task, tokens: Tokens, scores: Scores) -> None:
         self._sample, self._task, self._tokens, self._scores = sample, task, tokens, scores
         self._top_p = 1 if sample.top_p is None else sample.top_p
         self._tries = 0 if sample.choices or sample.min_p else TRIES

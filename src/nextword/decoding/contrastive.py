@@ -67,7 +67,7 @@ class Contrastive(Strategy):
     def _contrast(self, task: Task, beam: Tokens, expert_scores: Scores, amateur_scores: Scores) -> Row:
         expert = task.logprobs(beam, expert_scores)
         amateur = np.maximum(log_softmax(tempered(amateur_scores.logits, self.amateur_temperature)), IMPOSSIBLE)
-        cut = expert.max() + math.log(self.alpha) - 1e-6 if self.alpha else -np.inf
+        cut = float(expert.max()) + math.log(self.alpha) - 1e-6 if self.alpha else -np.inf
         contrast = np.where(expert >= cut, expert - amateur, -np.inf)
         if task.trace is not None:
             for token in dict.fromkeys(best(expert, TRACED, cut).tolist() + best(contrast, 1).tolist()):

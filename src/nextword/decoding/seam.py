@@ -5,7 +5,7 @@ knows nothing of caches, batches, devices or text.
 """
 
 from collections.abc import Generator, Sequence
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,5 @@ class Scores(NamedTuple):
         return self.logits - np.float32(self.normalizer)
 
 
-T = TypeVar("T")
-Asking = Generator[list[Ask], list[Scores], T]
-Search = Asking[list[Tokens]]  # its results, best first
+type Asking[T] = Generator[list[Ask], list[Scores], T]
+type Search = Asking[list[Tokens]]  # its results, best first

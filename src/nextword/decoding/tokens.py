@@ -18,7 +18,7 @@ class SharedArray:
     def __init__(self, memory: NDArray[np.int64], length: int) -> None:
         self._memory, self.length, self.values = memory, length, memory[:length]
 
-    def plus(self, value: int, apart: bool = False) -> "SharedArray":
+    def plus(self, value: int, apart: bool = False) -> SharedArray:
         """`apart` makes a copy, which leaves the shared memory to an extension that is likelier to last."""
         memory, length = self._memory, self.length
         if apart or length == len(memory) or memory.item(length) not in (_UNWRITTEN, value):
@@ -42,13 +42,13 @@ class Tokens:
         self.alternatives: Alternatives = ()
         self.total = 0.0  # what a search ranks by: the sum of its scores for the generated tokens
 
-    def then(self, token: int, logprob: float = 0.0, alternatives: Alternatives = (), score: float = 0.0) -> "Tokens":
+    def then(self, token: int, logprob: float = 0.0, alternatives: Alternatives = (), score: float = 0.0) -> Tokens:
         longer = Tokens(self._ids.plus(token))
         longer.parent, longer.generated, longer.total = self, self.generated + 1, self.total + score
         longer.logprob, longer.alternatives = logprob, alternatives
         return longer
 
-    def perhaps(self, token: int) -> "Tokens":
+    def perhaps(self, token: int) -> Tokens:
         """A longer one that is only to be asked about."""
         longer = Tokens(self._ids.plus(token, apart=True))
         longer.parent = self
@@ -65,7 +65,7 @@ class Tokens:
     def new_ids(self) -> list[int]:
         return list(self.ids[len(self) - self.generated :].tolist())
 
-    def lineage(self) -> Iterator["Tokens"]:
+    def lineage(self) -> Iterator[Tokens]:
         """This sequence, then each shorter one that it grew from, back to the prompt."""
         tokens: Tokens | None = self
         while tokens is not None:

@@ -16,7 +16,7 @@ from nextword.decoding.tokens import SharedArray, Tokens
 class Node:
     __slots__ = ("children", "parent", "table", "token", "used")
 
-    def __init__(self, parent: "Node | None", token: int, table: SharedArray) -> None:
+    def __init__(self, parent: Node | None, token: int, table: SharedArray) -> None:
         self.parent, self.token = parent, token  # no parent: the root, or evicted
         self.table = table  # the slots of the path from the root
         self.children: dict[int, Node] = {}

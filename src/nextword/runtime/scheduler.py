@@ -6,19 +6,17 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from nextword.decoding.seam import Asking
 from nextword.errors import NextwordError
 from nextword.runtime.engine import Engine, Pending
 
-T = TypeVar("T")
-
 MAX_RUNNING = 64  # searches; a larger batch is no faster for each token
 ROWS_BESIDE_STREAMS = 64  # of prompts, in a pass that someone is watching: more would make a stream stutter
 
 
-class Job(Generic[T]):
+class Job[T]:
     """A search, and the slots to keep for it in each engine that it uses. The first engine is its main one."""
 
     def __init__(self, search: Asking[T], slots: dict[Engine, int]) -> None:
@@ -73,7 +71,7 @@ class Scheduler:
         self._running: list[Job[Any]] = []
 
     @contextmanager
-    def submitted(self, jobs: list[Job[T]]) -> Iterator[None]:
+    def submitted[T](self, jobs: list[Job[T]]) -> Iterator[None]:
         """However the block is left, the jobs end with it."""
         try:
             self._waiting.extend(jobs)
@@ -98,7 +96,7 @@ class Scheduler:
             if not ready():
                 self._step()
 
-    def run(self, jobs: Iterable[Job[T]]) -> Generator[T, None, None]:
+    def run[T](self, jobs: Iterable[Job[T]]) -> Generator[T]:
         """Yield the jobs' results in order. Only enough jobs to keep the batch full exist at any time."""
         window: list[Job[T]] = []
         caller = object()
@@ -123,7 +121,7 @@ class Scheduler:
             slots.update({} if job.done else job.slots)
         return slots
 
-    def _first_result(self, window: list[Job[T]]) -> T:
+    def _first_result[T](self, window: list[Job[T]]) -> T:
         self.wait(lambda: window[0].done)
         return window.pop(0).result()
 

@@ -12,6 +12,9 @@ from nextword.api.sources import Name
 from nextword.decoding.speculative import LOOKUP
 from nextword.errors import NextwordError, check_number
 from nextword.server.limits import Limits
+lazy from nextword.server import launch
+lazy from nextword.server.access import Access
+lazy from nextword.server.served import Served
 
 HOST, PORT = "127.0.0.1", 8000
 
@@ -34,10 +37,6 @@ def serve(
     if isinstance(allow_host, str) or isinstance(allow_origin, str):
         raise NextwordError("allow_host and allow_origin must be lists of strings.")
     check_number("port", port, 0, 65535, whole=True)
-
-    from nextword.server import launch
-    from nextword.server.access import Access
-    from nextword.server.served import Served
 
     access = Access(api_key, (host, *allow_host), tuple(allow_origin))
     with launch.bind(host, port) as listener:  # a port that is taken is refused now, not after a download

@@ -44,7 +44,7 @@ async def complete(served: Served, metrics: Metrics, content: bytes) -> Response
     if body.echo and body.logprobs is not None:
         engine = served.model._parts.engine
         scored = await served.runner.run(prompt_job(engine, next(request.tasks())) for request in requests)
-        echoed = await asyncio.to_thread(lambda: list(map(_echoed, requests, scored)))
+        echoed = await asyncio.to_thread(lambda: list(map(_echoed, requests, scored, strict=True)))
     return await Answer(served, metrics, body, requests, _Wording(body, requests, echoed)).response()
 
 

@@ -12,7 +12,7 @@ from nextword.api.scoring import IMPOSSIBLE
 from nextword.server.errors import explain
 
 Json = dict[str, Any]
-Events = AsyncGenerator[Sequence[object], None]  # the events of one list go out in one write
+Events = AsyncGenerator[Sequence[object]]  # the events of one list go out in one write
 
 
 def finite(logprob: float) -> float:
@@ -41,7 +41,7 @@ class EventStream(Response):
                 headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
                 await StreamingResponse(body, headers=headers, media_type="text/event-stream").stream_response(send)
 
-    async def _written(self, first: Sequence[object]) -> AsyncGenerator[bytes, None]:
+    async def _written(self, first: Sequence[object]) -> AsyncGenerator[bytes]:
         yield _encoded(first)
         try:
             async for events in self._events:

@@ -5,13 +5,10 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from contextlib import ExitStack, aclosing, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from nextword.runtime import Job, scheduler
 from nextword.server.errors import ApiError
-
-T = TypeVar("T")
-J = TypeVar("J", bound=Job[Any])
 
 WINDOW = 32  # jobs of one request in the scheduler, so that a large request cannot shut out the others
 # After its first token, a stream is written to on a beat. The kernels use every core, so each write, and the client's
@@ -28,7 +25,7 @@ class Runner:
         self._stepping = self._closed = False
         self._next_beat = 0.0
 
-    async def run(self, jobs: Iterable[Job[T]]) -> list[T]:
+    async def run[T](self, jobs: Iterable[Job[T]]) -> list[T]:
         """The jobs' results, in order."""
         results: dict[int, T] = {}
         async with aclosing(self.follow(jobs)) as rounds:
@@ -36,7 +33,7 @@ class Runner:
                 results |= {index: job.result() for index, job, done in news if done}
         return [results[index] for index in range(len(results))]
 
-    async def follow(self, jobs: Iterable[J]) -> AsyncGenerator[list[tuple[int, J, bool]], None]:
+    async def follow[J: Job[Any]](self, jobs: Iterable[J]) -> AsyncGenerator[list[tuple[int, J, bool]]]:
         """Yield the jobs that have news: each with its number, and whether it is done and so comes no more."""
         queue, active, first = enumerate(jobs), dict[int, J](), True
         submissions: dict[int, ExitStack] = {}

@@ -17,6 +17,7 @@ from nextword.checkpoint.tokenizer_files import named_tokens, read_chat_template
 from nextword.errors import NextwordError
 from nextword.text.subword import SubwordTokenizer
 from nextword.text.tokenizer import Tokenizer, check_encodable, check_text
+lazy from nextword.text.sandbox import sandbox
 
 Message = Mapping[str, str]
 
@@ -46,8 +47,6 @@ class ChatTemplate:
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The conversation, and the opening of the assistant's next turn."""
-        from nextword.text.sandbox import sandbox
-
         masked = [
             {key: text if key == "role" else self._masked(text) for key, text in message.items()}
             for message in _checked(messages)

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+lazy from charset_normalizer import from_bytes
+
 from nextword.errors import NextwordError
 
 MAX_BYTES = 256 * 2**20
@@ -100,8 +102,6 @@ def stream_encoding(file: BinaryIO) -> str:
 
 
 def _detect(data: bytes) -> str:
-    from charset_normalizer import from_bytes  # slow to import, and most commands read no file
-
     # The library ranks by how much a reading looks like prose, which can put valid UTF-8 second or rule it out.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     return min((name for match in matches for name in match.could_be_from_charset), key=_ENCODINGS.index)

@@ -75,7 +75,7 @@ class Sandbox:
         return dict(json.loads(answer))
 
 
-def _start() -> "subprocess.Popen[str]":
+def _start() -> subprocess.Popen[str]:
     command = [sys.executable, "-P", str(Path(__file__).with_name("renderer.py"))]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 

@@ -32,7 +32,7 @@ class ByteDecoder:
     drop_space: bool = False  # the next space is the one that SentencePiece puts before a text's first word
     held: bytes = b""  # the beginning of a character
 
-    def push(self, token: int) -> tuple["ByteDecoder", str]:
+    def push(self, token: int) -> tuple[ByteDecoder, str]:
         data = self.held + self.spell(token)
         if not data:
             return self, ""

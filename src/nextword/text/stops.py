@@ -19,7 +19,7 @@ class StopFilter:
         if "" in self.stops:
             raise NextwordError("A stop string is empty, so it would match at once. Give it text or leave it out.")
 
-    def push(self, token: int) -> tuple["StopFilter", str]:
+    def push(self, token: int) -> tuple[StopFilter, str]:
         if self.stopped:
             return self, ""
         decoder, text = self.decoder.push(token)

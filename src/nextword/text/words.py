@@ -13,7 +13,7 @@ class _Spacer:
     words: Sequence[str]
     started: bool
 
-    def push(self, token: int) -> tuple["_Spacer", str]:
+    def push(self, token: int) -> tuple[_Spacer, str]:
         check_token(token)
         if token >= len(self.words):
             return self, ""

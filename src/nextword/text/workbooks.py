@@ -9,6 +9,8 @@ from collections.abc import Iterator, Set
 from contextlib import closing
 from typing import Any
 
+lazy import openpyxl
+
 from nextword.errors import NextwordError
 from nextword.text.cells import Row, check_size, listed, plain
 from nextword.text.delimited import TITLE_ROWS
@@ -19,8 +21,6 @@ _ESCAPED = re.compile(r"_x(?!0000)(00[01][0-9A-Fa-f])_")  # how the format store
 
 def read_workbook(data: bytes, name: str, names: Set[str]) -> list[Row]:
     """The rows of the one visible sheet that has a table. `names` are those that a header is known by."""
-    import openpyxl  # slow to import
-
     try:
         # zipfile never unpacks more than a member declares, so this sum bounds the work.
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:

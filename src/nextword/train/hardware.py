@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import psutil
 import torch
 from torch import Tensor, distributed, nn
+lazy from torch.distributed.fsdp import fully_shard
+lazy from torch.distributed.tensor import distribute_tensor
 
 from nextword.errors import NextwordError
 from nextword.nn.devices import find_device
 from nextword.nn.transformer import Block
 from nextword.train.order import Parallel
-
-T = TypeVar("T")
 
 HOST_ACTIVATION_BYTES = 2 * 2**30  # for one pass on a CPU or MPS; a larger batch is accumulated
 
@@ -72,7 +72,7 @@ class Hardware:
         distributed.all_reduce(sums)
         return sums.tolist()
 
-    def gathered(self, value: T) -> list[T]:
+    def gathered[T](self, value: T) -> list[T]:
         """Every process's value, by rank."""
         values = [value] * self.processes
         if self.processes > 1:
@@ -92,8 +92,6 @@ class Hardware:
             return model.to(self.device)
         if parallel == "ddp":
             return nn.parallel.DistributedDataParallel(model.to(self.device), gradient_as_bucket_view=True)
-        from torch.distributed.fsdp import fully_shard
-
         mesh = distributed.init_device_mesh(self.device.type, (self.processes,))  # type: ignore[attr-defined]
         blocks = [module for module in model.modules() if isinstance(module, Block)]
         for module in (*blocks, model):  # a block at a time, so that the whole never lies on one device
@@ -140,6 +138,4 @@ def placed_like(tensor: Tensor, model: Tensor) -> Tensor:
     tensor = tensor.to(model.device, model.dtype)
     if not hasattr(model, "full_tensor"):
         return tensor
-    from torch.distributed.tensor import distribute_tensor
-
     return distribute_tensor(tensor, cast(Any, model).device_mesh, cast(Any, model).placements, src_data_rank=None)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,11 +12,9 @@ from torch import Tensor, nn
 from nextword.recipes import Schedule
 from nextword.spec import ModelSpec
 from nextword.train.hardware import Hardware, whole
-from nextword.train.objective import Example, NextToken, Objective
+from nextword.train.objective import NextToken, Objective
 from nextword.train.optimizers import Optimizers
 from nextword.train.order import Parallel
-
-T = TypeVar("T")
 
 COMPILING_PAYS_SECONDS = 300  # an estimate: compiling is taken to last a minute, and to save a third of each step
 FASTEST_FLOPS, SHORTEST_STEP_SECONDS = 2e14, 0.01  # of the best GPUs, uncompiled; on a slower one, a run is only longer
@@ -47,7 +45,7 @@ def _compiled(model: nn.Module) -> nn.Module:
     return cast(nn.Module, forgiving(torch.compile(model, dynamic=False)))
 
 
-class Learner(Generic[Example]):
+class Learner[Example]:
     """One pass takes about `room` examples, or examples whose `size` adds up to that. More are accumulated."""
 
     def __init__(
@@ -89,7 +87,7 @@ class Learner(Generic[Example]):
         return whole(nn.utils.clip_grad_norm_(self.model.parameters(), self.schedule.clip or math.inf)).item()
 
     @torch.no_grad()
-    def observe(
+    def observe[T](
         self, examples: Sequence[Example], look: Callable[[nn.Module, Sequence[Example], torch.device], list[T]]
     ) -> list[T]:
         """All that `look` finds in the examples, in their order and on every process, with no dropout."""

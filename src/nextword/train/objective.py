@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,11 +12,10 @@ from torch import Tensor, nn
 
 from nextword.nn.transformer import IGNORED
 
-Example = TypeVar("Example")
 Window = NDArray[np.integer[Any]]
 
 
-class Objective(Protocol[Example]):
+class Objective[Example](Protocol):
     def batch(self, step: int) -> Sequence[Example]:
         """A step's examples. They depend on the step alone, so that a resumed run and every process agree."""
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+lazy from matplotlib.figure import Figure
 
 from nextword.checkpoint.files import replacing
 from nextword.progress import meter
@@ -74,8 +75,6 @@ class Reporter:
     def plot(self) -> None:
         if not self._active:
             return
-        from matplotlib.figure import Figure
-
         figure, rows = Figure(figsize=(7, 4), layout="constrained"), list(self._rows())
         axes = figure.subplots()
         for key, label, style in ("loss", "training", {"linewidth": 0.8}), ("val_loss", "validation", {"marker": "o"}):

@@ -80,7 +80,7 @@ class Labelled:
         results: Results = model(self._inputs(examples, 0, device)[0])
         if results.outputs is not None:
             losses, answers = self._decide(results.outputs, *self._targets(examples, device))
-            return list(map(Verdict, losses.tolist(), answers.tolist()))
+            return list(map(Verdict, losses.tolist(), answers.tolist(), strict=True))
         assert results.token_losses is not None and results.token_hits is not None
         token_losses, hits = results.token_losses.tolist(), results.token_hits.tolist()
         spans = pairwise(accumulate(map(self.weight, examples), initial=0))

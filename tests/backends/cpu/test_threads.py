@@ -17,7 +17,7 @@ from nextword.backends.cpu import threads
     ],
 )
 def test_the_team_fits_the_cores_and_the_quota(monkeypatch, tmp_path, usable, physical, limit, asked, expected):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(usable), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: usable)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: usable if logical else physical)
     monkeypatch.setattr(threads, "CPU_LIMIT", tmp_path / "cpu.max")
     if limit:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+lazy import psutil
 
 from nextword.backends.cpu.isa import InstructionSet
 from nextword.backends.cpu.library import load_library
@@ -20,11 +21,9 @@ CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
 def team_size(asked: int | None) -> int:
     """Never more than the CPUs that we may use: a thread with none only makes the others wait."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable = os.process_cpu_count() or 1
     if asked:
         return min(asked, usable)
-    import psutil
-
     # A hyperthread has no vector units of its own, and threads that spin past a container's quota are all frozen.
     return min(MOST_BY_DEFAULT, usable, psutil.cpu_count(logical=False) or usable, _quota() or usable)
 

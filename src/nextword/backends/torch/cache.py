@@ -11,6 +11,7 @@ from nextword.backends.limits import context_and_slots
 from nextword.backends.torch.grid import SPARE_SLOTS, fields
 from nextword.nn.attention import Attend, causal_attention
 from nextword.spec import ModelSpec
+lazy from nextword.backends.torch.paged import attend
 
 GATHERED_BYTES = 2**28  # the most keys and values that are copied out of the cache at once
 
@@ -18,8 +19,6 @@ GATHERED_BYTES = 2**28  # the most keys and values that are copied out of the ca
 def _paged_attention(entries: Tensor, spec: ModelSpec) -> Callable[..., Tensor] | None:
     """Triton needs Linux, a C compiler and a GPU that it knows, so its kernels are tried on one row of zeros."""
     try:
-        from nextword.backends.torch.paged import attend
-
         row = [entries.new_zeros(1, heads, 1, spec.head_width) for heads in (spec.heads, spec.kv_heads, spec.kv_heads)]
         with torch.cuda.device(entries.device):
             attend(entries.new_zeros(1, 4, dtype=torch.int64), entries[0], *row)

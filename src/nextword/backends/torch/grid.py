@@ -4,7 +4,7 @@ Each segment is cut into blocks of T rows. All B blocks attend over a slot table
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,6 @@ SHORTEST_TABLE = 64
 POSITIONS_A_ROW = 32  # reading about this many cached positions costs as much as one more row in a layer
 BLANK, BIN = 0, 1  # of the slots after the real ones: padding reads the first, and writes the second
 SPARE_SLOTS = 2
-
-Cells = TypeVar("Cells", NDArray[np.int64], Tensor)
 
 
 class Grid(NamedTuple):
@@ -32,7 +30,7 @@ def bucket(count: int) -> int:
     return -(-count // step) * step
 
 
-def fields(rows: int, cells: Cells) -> list[Cells]:
+def fields[Cells: (NDArray[np.int64], Tensor)](rows: int, cells: Cells) -> list[Cells]:
     """The tokens, positions and slots, each [B, T], and the [B, L] tables."""
     return [cells[:, :rows], cells[:, rows : 2 * rows], cells[:, 2 * rows : 3 * rows], cells[:, 3 * rows :]]
 

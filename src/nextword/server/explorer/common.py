@@ -65,7 +65,7 @@ class Speller:
         return shown
 
     def scored(self, tokens: Iterable[int], logprobs: Iterable[float]) -> list[Json]:
-        return list(map(self.token, tokens, logprobs))
+        return list(map(self.token, tokens, logprobs, strict=True))
 
 
 def continuation(model: Parts, prompt: Sequence[int], result: Generation) -> list[Json]:

@@ -81,7 +81,8 @@ def _habit(weights: states.Array, ids: list[int], habit: bodies.Habit) -> states
         "itself": column == row,
         "first": column == 0,
     }[habit] & (row > 0)  # the first token can see only itself
-    shares: states.Array = weights[:, :, places].sum(axis=-1) / max(int(places.any(axis=1).sum()), 1)
+    shares: states.Array = weights[:, :, places].sum(axis=-1)
+    shares /= max(int(places.any(axis=1).sum()), 1)
     return shares
 
 

@@ -22,7 +22,7 @@ class ProseDecoder:
     space_due: bool = False
     open_quotes: str = ""  # a line break closes them, as it does in a speech of several paragraphs
 
-    def push(self, token: int) -> tuple["ProseDecoder", str]:
+    def push(self, token: int) -> tuple[ProseDecoder, str]:
         text, ends_word = self.spell(token)
         if not text:
             return self, ""

@@ -50,7 +50,7 @@ class Gpt1Tokenizer(StoredTokenizer):
         words = split_words(context + text)
         ids = self._encode_words(words)
         # Splitting rewrites the text, so the join is found by counting the characters that survive it.
-        join = sum(takewhile(bool, map(eq, "".join(split_words(context)), "".join(words))))
+        join = sum(takewhile(bool, map(eq, "".join(split_words(context)), "".join(words), strict=False)))
         lengths = (1 if piece in self._special else len(piece) for piece, _ in map(self._spell, ids))  # <unk> is one
         cut = bisect_right(list(accumulate(lengths)), join)
         return ids[:cut], ids[cut:]

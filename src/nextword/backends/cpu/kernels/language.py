@@ -3,7 +3,7 @@
 import operator
 import typing
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Annotated, Any, Concatenate, cast
 
 import numba
 from llvmlite import ir
@@ -24,10 +24,6 @@ VECTOR = ir.VectorType(F32, LANES)
 Vec = Annotated[Any, "vector"]  # LANES 32-bit words in registers; a number in its place fills every lane
 Vecs = Annotated[Any, "vectors"]  # a few of them, indexed by constants
 Builder = Any
-
-P = ParamSpec("P")
-R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -70,22 +66,22 @@ def _signature(function: Callable[..., Any]) -> Any:
     return result(*map(_numba_type, hints.values()))
 
 
-def _compile(function: F, **options: bool) -> F:
+def _compile[F: Callable[..., Any]](function: F, **options: bool) -> F:
     # Kernels never raise, allocate or touch a Python object, so their machine code needs no run time.
     options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(_signature(function), error_model="numpy", **options)(function))
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     return _compile(function)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A kernel that is copied into each caller, where its constant arguments unroll its loops and drop its branches."""
     return _compile(function, forceinline=True)
 
 
-def primitive(emit: Callable[Concatenate[Builder, P], R], spelled: Any = None) -> Callable[P, R]:
+def primitive[**P, R](emit: Callable[Concatenate[Builder, P], R], spelled: Any = None) -> Callable[P, R]:
     """Make a function that emits LLVM code callable from kernels, by its own name or `spelled` as an operator."""
     _register(emit, _signature(emit), spelled)
     return cast(Callable[P, R], emit)
@@ -98,8 +94,8 @@ def _register(emit: Callable[..., Any], signature: Any, spelled: Any) -> None:
         def generic(self, arguments: Any, keywords: Any) -> Any:
             if spelled and all(isinstance(argument, types.Number) for argument in arguments):
                 return None  # plain arithmetic keeps its meaning
-            fits = len(arguments) == len(signature.args)
-            return signature if fits and all(map(self.context.can_convert, arguments, signature.args)) else None
+            fits = map(self.context.can_convert, arguments, signature.args, strict=True)
+            return signature if len(arguments) == len(signature.args) and all(fits) else None
 
     @lower_builtin(Template.key, *signature.args)  # type: ignore[untyped-decorator]
     def lower(context: Any, builder: Builder, _: Any, arguments: Any) -> Any:
@@ -109,7 +105,7 @@ def _register(emit: Callable[..., Any], signature: Any, spelled: Any) -> None:
     templates.infer_global(Template.key, types.Function(Template))
 
 
-def looping(step: Callable[P, int]) -> Callable[P, Iterable[int]]:
+def looping[**P](step: Callable[P, int]) -> Callable[P, Iterable[int]]:
     """Make a kernel into something to loop over: each turn calls it with the same arguments, until it returns -1."""
     [compiled] = cast(Any, step).overloads.values()
     state = types.Tuple(compiled.signature.args)
