@@ -45,9 +45,9 @@ def measure(threads: int) -> Machine:
     return Machine(READ_BYTES / reading, 2 * threads * 2 * SIDE**3 / multiplying)
 
 
-def operations(matrix: Matrix, rows: int) -> float:
+def operations(matrix: Matrix, outputs: int, rows: int) -> float:
     """An instruction does twice as many on bytes, and half as many on floats."""
-    return 2 * rows * matrix.inputs * matrix.outputs * unit_of(matrix.bits, bool(isa.chosen().dot8)) / 16
+    return 2 * rows * matrix.inputs * outputs * unit_of(matrix.bits, bool(isa.chosen().dot8)) / 16
 
 
 def cost(backend: CpuBackend, segments: Sequence[Segment]) -> Cost:
@@ -58,14 +58,16 @@ def cost(backend: CpuBackend, segments: Sequence[Segment]) -> Cost:
     scored = sum(segment.outputs for segment in segments if segment.wants == "scores")
     # Past the last layer's attention, only the rows that are asked for go on.
     counts = [rows] * (len(network.matrices) - 4) + [outputs] * 3 + [scored]
-    products = [(matrix, count) for matrix, count in zip(network.matrices, counts, strict=True) if count]
+    sizes = [matrix.outputs for matrix in network.matrices]
+    sizes[2:-1:4] = [(1 + network.gated) * down.inputs for down in network.matrices[3::4]]  # without `up`'s padding
+    products = [product for product in zip(network.matrices, sizes, counts, strict=True) if product[-1]]
 
     keys_seen = sum(len(new) * (2 * len(slots) - len(new) + 1) // 2 for new, slots, *_ in segments)
     slots_read = len(np.unique(np.concatenate([segment.slots for segment in segments])))
     attention = 4 * keys_seen * network.depth * network.heads * network.head_width
     return Cost(
-        sum(matrix.weights.nbytes for matrix, _ in products) + slots_read * backend.space.cache[0].nbytes,
-        sum(operations(matrix, count) for matrix, count in products) + attention,
+        sum(matrix.weights.nbytes for matrix, *_ in products) + slots_read * backend.space.cache[0].nbytes,
+        sum(operations(*product) for product in products) + attention,
     )
 
 

@@ -167,7 +167,7 @@ def test_alternatives_are_the_models_own_and_finite_under_any_filter():
 
 
 def test_the_default_is_top_p_09_and_none_means_a_default():
-    model, options = random_table(0, stop=None).model(), {"seed": 0, "samples": 30}
+    model, options = random_table(0, stop=None).model(), {"seed": 0, "samples": 300, "max_new_tokens": 4}
     expected = model.generate(strategy=Sample(top_p=0.9), **options)
     assert model.generate(**options) == model.generate(strategy=None, stop=None, logit_bias=None, **options) == expected
     assert expected != model.generate(strategy=Sample(), **options)

@@ -179,10 +179,10 @@ def test_a_request_that_fails_leaves_the_others_running():
 
 def test_ctrl_c_reaches_only_the_call_that_was_running():
     class Interrupted(Sample):
-        def weights(self, logprobs):
+        def unfiltered(self, logprobs):
             if pressed:
                 raise KeyboardInterrupt
-            return super().weights(logprobs)
+            return super().unfiltered(logprobs)
 
     model, pressed = ENDLESS.model(), False
     stream = model.stream(strategy=Interrupted())

@@ -36,11 +36,11 @@ def joined(chunks):
 
 
 def test_the_defaults_are_openais(live):
-    answer, expected = live.complete(seed=1), alone(live)
+    answer, expected = live.complete(seed=2), alone(live, seed=2)  # a seed whose text does not end by itself
     assert [(choice.text, choice.finish_reason) for choice in answer.choices] == [(expected.text, "length")]
     read = len(live.model.encode("I like"))
     assert answer.usage.to_dict() == {"prompt_tokens": read, "completion_tokens": 16, "total_tokens": read + 16}
-    assert "".join(chunk.choices[0].text for chunk in live.complete(seed=1, stream=True)) == expected.text
+    assert "".join(chunk.choices[0].text for chunk in live.complete(seed=2, stream=True)) == expected.text
 
 
 def test_answers_and_chunks_have_openais_schema(live):
