@@ -109,6 +109,15 @@ def test_a_token_is_kept_just_when_sorting_would_keep_it(counts, spread, top_p, 
     assert [choice._is_in_nucleus(token) for token in allowed] == [share > 0 for share in expected]
 
 
+def test_large_logits_do_not_blur_the_edge_of_the_nucleus():
+    random, task = np.random.default_rng(0), Task(None, Tokens([0]), Stopping(1))
+    for _ in range(50):
+        logits = (np.log([0.6, 0.3, 0.1]) + random.normal(10_000, 0.002, 3)).astype(np.float32)
+        normalizer = np.logaddexp.reduce(logits.astype(float)).item()
+        choice = Choice(Sample(top_p=0.6), task, task.prompt, Scores(logits, normalizer))
+        assert choice._is_in_nucleus(1) == (np.exp(logits.item(0) - normalizer) < 0.6)
+
+
 def test_top_p_seldom_sorts():
     model = Listed({(): np.random.default_rng(0).dirichlet(np.ones(900) / 20).tolist()}).model(kind=Summing)
     with patch.object(Sample, "weights", autospec=True, side_effect=Sample.weights) as weights:

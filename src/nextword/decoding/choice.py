@@ -92,7 +92,7 @@ class Choice:
             own, doubt = math.exp(self._scores.logprob(token)), ROUNDING + self._barred_share()
             if teams is not None and teams[MASSES] @ (teams[LEADS] >= own * (1 - ROUNDING)) - own + doubt < self._top_p:
                 return True
-            rivals = np.exp(logits.compress(logits >= logits[token] - ROUNDING) - normalizer)
+            rivals = np.exp(logits.compress(logits >= logits[token] - ROUNDING) - np.float64(normalizer))
         else:
             weights, total = self._unfiltered, self._unfiltered.sum()
             own, doubt, rivals = weights[token] / total, ROUNDING, weights.compress(weights >= weights[token]) / total

@@ -76,7 +76,7 @@ class Task:
 
     def needed(self, count: int) -> int:
         """How many of the highest logits are sure to hold the `count` best choices; 0 if penalties may reorder them."""
-        return max(count + len(self.stop.stop_tokens), self.alternatives) if self.unpenalized else 0
+        return count + len(self.stop.stop_tokens) if self.unpenalized else 0
 
     def emit(self, kind: EventKind, tokens: Tokens, token: int, **values: float) -> None:
         if self.trace is not None:

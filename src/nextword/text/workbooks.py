@@ -21,12 +21,13 @@ _ESCAPED = re.compile(r"_x(?!0000)(00[01][0-9A-Fa-f])_")  # how the format store
 
 def read_workbook(data: bytes, name: str, names: Set[str]) -> list[Row]:
     """The rows of the one visible sheet that has a table. `names` are those that a header is known by."""
+    load = openpyxl.load_workbook  # imported here, where a failure is not taken for a damaged file
     try:
         # zipfile never unpacks more than a member declares, so this sum bounds the work.
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:
             raise _too_large(name)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no text
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            book = load(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             with closing(book):
                 sheets = dict(_visible_sheets(book, name))
     except NextwordError:

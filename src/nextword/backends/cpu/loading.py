@@ -34,4 +34,5 @@ def load_backend(checkpoint: Checkpoint, precision: Precision | Literal["draft"]
 
     version = store.digest(code_version(), weights.fingerprint)
     label = f"{checkpoint.source.repository or checkpoint.source.folder} {precision} {instructions.name}"
-    return run(store.fetch(store.Entry("weights", label, str(checkpoint.source.folder), version), build))
+    subject = store.digest(str(checkpoint.source.folder), *isa.target(instructions))  # `reach` holds for one CPU
+    return run(store.fetch(store.Entry("weights", label, subject, version), build))
