@@ -23,6 +23,11 @@ class InstructionSet:
     dot8: str = ""  # and fours of 8-bit products; without one, they would be no faster and are not used
     byte_offset: int = 0  # added to each 8-bit weight, where `dot8` takes them unsigned
 
+    @property
+    def is_cramped(self) -> bool:
+        """With only 16 vector registers, a tile fits just as it is written."""
+        return self.register_lanes == 8
+
 
 _AVX512, _AVX2 = frozenset({"avx512f", "avx512bw", "avx512dq", "avx512vl"}), frozenset({"avx2", "fma"})
 _PAIRS_512, _PAIRS_256 = "llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx2.pmadd.wd"

@@ -58,12 +58,19 @@ def _joined(builder: Builder, parts: list[Any]) -> Vec:
     return builder.bitcast(parts[0], VECTOR)
 
 
+def _settled(builder: Builder, sums: Any) -> Any:
+    """Empty assembly that needs `sums` now. LLVM would regroup and put off the additions, and run out of registers."""
+    if not ISA.is_cramped:
+        return sums
+    return builder.asm(ir.FunctionType(REGISTER, [REGISTER]), "", "=x,0", [sums], side_effect=True)
+
+
 def _dot(builder: Builder, unit: int, weights: Vec, word: Floats, sums: Vec) -> Vec:
     """Add to each lane's 32-bit sum the dot product of its weights with the inputs in `word`."""
     first = builder.insert_element(REGISTER(None), emit_load(builder, word, I32), I32(0))
     inputs = shuffle(builder, first, first, [0] * SQUARE)
     pairs = zip(_registers(builder, weights), _registers(builder, sums), strict=True)
-    return _joined(builder, [_dot_register(builder, unit, part, inputs, running) for part, running in pairs])
+    return _joined(builder, [_settled(builder, _dot_register(builder, unit, part, inputs, run)) for part, run in pairs])
 
 
 @primitive
