@@ -138,14 +138,16 @@ def test_changed_code_packs_again(folder, tmp_path, monkeypatch, capsys):
     assert packed == [True, False, True]
 
 
-def test_kernels_for_another_cpu_are_not_reused(folder, monkeypatch, capsys):
-    portable = isa.INSTRUCTION_SETS["portable"]
-    library.Library(portable)
-    library.Library(portable)
-    assert capsys.readouterr().err.count("Compiling") == 1
-    monkeypatch.setattr(isa, "target", lambda _: ("generic", "-aes"))
-    library.Library(portable)
-    assert capsys.readouterr().err.count("Compiling") == 1
+def test_kernels_for_another_cpu_are_not_reused(folder, monkeypatch):
+    monkeypatch.setattr(library, "_compile", compiling := Mock(return_value={"object": np.zeros(8, np.uint8)}))
+    monkeypatch.setattr(library.llvm, "create_mcjit_compiler", Mock(side_effect=StopIteration))  # so none need be real
+    counts = []
+    for features in "+aes", "+aes", "-aes":
+        monkeypatch.setattr(isa, "target", Mock(return_value=("generic", features)))
+        with pytest.raises(StopIteration):
+            library.Library(isa.chosen())
+        counts.append(compiling.call_count)
+    assert counts == [1, 1, 2]
 
 
 def test_programs_that_start_together_build_once_and_agree(folder, tmp_path):

@@ -86,6 +86,13 @@ def use_everything(name="owner/tiny", revision=None):
     return checkpoint.weights().tensor("tokens.weight")
 
 
+@pytest.mark.parametrize("setting", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_of_years_stops_no_download(hub, monkeypatch, setting):
+    monkeypatch.setattr(constants, setting, 10**9)
+    use_everything()
+    assert "model.safetensors" in hub.asked
+
+
 def test_each_step_fetches_only_what_it_needs(hub):
     checkpoint = open_checkpoint("gpt2")
     assert set(hub.asked) == {"config.json", "generation_config.json"}

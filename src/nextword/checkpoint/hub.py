@@ -19,6 +19,7 @@ lazy from huggingface_hub.errors import HFValidationError
 from nextword.errors import NextwordError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LONGEST_WAIT = 24 * 3600  # seconds; the hub's HTTP client overflows on a timeout that was set to mean "never"
 
 
 class UnreachableError(NextwordError):
@@ -65,11 +66,13 @@ class _NoRepositoryError(NextwordError):
 
 
 def _download(repository: str, name: str, revision: str) -> Path | None:
+    patience = constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_WAIT)
     try:
         # With no network this fails at once, where `hf_hub_download` would retry for half a minute.
         # A file that is missing goes on to `hf_hub_download`, which records that in the cache.
         with suppress(errors.RemoteEntryNotFoundError):
-            size = get_hf_file_metadata(hf_hub_url(repository, name, revision=revision)).size or 0
+            size = get_hf_file_metadata(hf_hub_url(repository, name, revision=revision), timeout=patience).size or 0
             if size >= 1e6:  # the hub draws its progress bar only in a terminal
                 print(f"Downloading {name} of {repository} ({size / 1e6:,.0f} MB) ...", file=sys.stderr, flush=True)
         return Path(hf_hub_download(repository, name, revision=revision))
