@@ -139,7 +139,7 @@ def test_changed_code_packs_again(folder, tmp_path, monkeypatch, capsys):
 
 
 def test_kernels_for_another_cpu_are_not_reused(folder, monkeypatch):
-    monkeypatch.setattr(library, "_compile", compiling := Mock(return_value={"object": np.zeros(8, np.uint8)}))
+    monkeypatch.setattr(library, "_compile", compiling := Mock(side_effect=lambda _: {"object": np.zeros(8)}))
     monkeypatch.setattr(library.llvm, "create_mcjit_compiler", Mock(side_effect=StopIteration))  # so none need be real
     counts = []
     for features in "+aes", "+aes", "-aes":
