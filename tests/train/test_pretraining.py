@@ -319,9 +319,9 @@ def test_without_torch_the_message_says_how_to_install_it(corpus, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 def test_the_gpt1_preset_takes_real_steps_in_8_gb(data, tmp_path):
     program = (
-        "import nextword, resource, sys;"
+        "import nextword, re, sys;"
         "nextword.pretrain(sys.argv[1], sys.argv[2], preset='gpt1', tokenizer='gpt1', steps=2, device='cpu');"
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)"
+        r"print(1024 * int(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1]))"  # rusage counts pytest
     )
     command = [sys.executable, "-c", program, str(data / "books/frankenstein.txt"), str(tmp_path)]
     peak = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
